@@ -1,0 +1,23 @@
+"""Was each library exactly one cell, and of which type?"""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+# ONNX Runtime uploads telemetry unless this is set before it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+if TYPE_CHECKING:
+    from cellsight.api import annotate, run
+    from cellsight.runtime.errors import CellsightError, InputError
+
+__version__ = "0.1.0"
+__all__ = ["CellsightError", "InputError", "annotate", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `cellsight --help` doesn't wait for the numerical libraries.
+    if name in __all__:
+        from cellsight import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'cellsight' has no attribute '{name}'")

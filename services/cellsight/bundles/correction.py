@@ -1,0 +1,100 @@
+"""Moves a sample's cells towards the reference. Once fitted, it treats each cell on its own."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from cellsight.arrays import Floats, Ints
+from cellsight.bundles.annotator import GeneModel
+from cellsight.bundles.drawing import Cells
+
+
+def unit_rows(points: Floats) -> Floats:
+    lengths: Floats = np.linalg.norm(points, axis=1, keepdims=True)
+    return points / np.maximum(lengths, 1e-9)
+
+
+def nearest(points: Floats, others: Floats, k: int) -> tuple[Ints, Floats]:
+    """Each point's ``k`` nearest others and their distances, nearest first. The search is exact."""
+    found, distances = [], []
+    lengths = np.square(others).sum(axis=1)
+    step = max(4_000_000 // len(others), 1)
+    for start in range(0, len(points), step):
+        part = points[start : start + step]
+        squares = part @ (-2 * others.T)
+        squares += lengths
+        if k == 1:
+            index = squares.argmin(axis=1)[:, None]
+        else:
+            index = np.argpartition(squares, min(k, len(others)) - 1)[:, :k]
+            index = np.take_along_axis(index, np.take_along_axis(squares, index, 1).argsort(), 1)
+        squares = np.take_along_axis(squares, index, 1) + np.square(part).sum(axis=1)[:, None]
+        found.append(index)
+        distances.append(np.sqrt(np.maximum(squares, 0)))
+    return np.concatenate(found), np.concatenate(distances)
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Principal components: ``centre`` (genes,) and ``basis`` (genes, dimensions)."""
+
+    centre: Floats
+    basis: Floats
+
+    def of(self, values: Floats) -> Floats:
+        return values @ self.basis - self.centre @ self.basis
+
+
+@dataclass(frozen=True)
+class ShiftField:
+    """Shifts (anchors, genes) known at some places, and averaged over the nearest ones elsewhere."""
+
+    projection: Projection
+    places: Floats
+    scores: Floats
+    shifts: Floats
+    k: int
+
+    def at(self, values: Floats) -> Floats:
+        index, distance = nearest(self.projection.of(values), self.places, self.k)
+        # The kernel of Stuart et al. (2019).
+        closeness = 1 - distance / np.maximum(distance[:, -1:], 1e-9)
+        weights = 1 - np.exp(-closeness * self.scores[index] / 4) + 1e-9
+        weights /= weights.sum(axis=1, keepdims=True)
+        rows = np.arange(0, index.size + 1, index.shape[1])
+        mixing = sparse.csr_array(
+            (weights.ravel(), index.ravel(), rows), (len(index), len(self.places))
+        )
+        return np.asarray(mixing @ self.shifts, np.float32)
+
+
+@dataclass(frozen=True)
+class Correction:
+    """One batch's: counts are divided by ``gain``, then values are scaled, offset and shifted."""
+
+    gain: Floats | None = None
+    scale: Floats | None = None
+    offset: Floats | None = None
+    field: ShiftField | None = None
+
+    def values(self, model: GeneModel, cells: Cells) -> Floats:
+        if self.gain is not None:
+            cells = replace(cells, counts=cells.counts / self.gain)
+        values = model.normalise(cells)
+        if self.scale is not None and self.offset is not None:
+            values = (values * self.scale + self.offset).astype(np.float32)
+        return values if self.field is None else values + self.field.at(values)
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Some of the sample's cells, as unit vectors, with the mean probabilities of their neighbours."""
+
+    projection: Projection
+    places: Floats
+    probabilities: Floats
+
+    def around(self, values: Floats) -> Floats:
+        index, _ = nearest(unit_rows(self.projection.of(values)), self.places, 1)
+        return self.probabilities[index[:, 0]]

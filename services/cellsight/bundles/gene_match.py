@@ -1,0 +1,33 @@
+"""Matches a sample's features to a list of genes, by Ensembl id and then by symbol."""
+
+import numpy as np
+import pandas as pd
+
+from cellsight.arrays import Ints
+
+
+def symbol_keys(symbols: "pd.Series[str]") -> "pd.Series[str]":
+    """Symbols without the differences that tools introduce. Letter case stays: it tells species.
+
+    R turns hyphens into dots and Seurat turns underscores into hyphens. The septins and MARCH genes
+    were renamed in 2020, since spreadsheets took them for dates.
+    """
+    keys = symbols.str.replace(r"[._]", "-", regex=True)
+    keys = keys.str.replace(r"^(SEPT|Sept)(?:IN|in)(\d)", r"\1\2", regex=True)
+    return keys.str.replace(r"^(MARCH|March)[Ff](\d)", r"\1\2", regex=True)
+
+
+def _positions(known: "pd.Series[str]", wanted: "pd.Series[str]") -> Ints:
+    usable = np.flatnonzero((known != "") & ~known.duplicated(keep=False))
+    found = pd.Index(known.iloc[usable]).get_indexer(pd.Index(wanted))
+    positions: Ints = np.append(usable, -1)[found]
+    return positions
+
+
+def match_genes(features: pd.DataFrame, genes: pd.DataFrame) -> Ints:
+    """For each feature, its row in ``genes`` or -1. Several features may be one gene, and add up."""
+    by_id = _positions(genes["id"], features["id"])
+    by_symbol = _positions(symbol_keys(genes["symbol"]), symbol_keys(features["symbol"]))
+    # A symbol that another id already accounts for belongs to a different gene of the same name.
+    by_symbol[np.isin(by_symbol, by_id) & (features["id"] != "").to_numpy()] = -1
+    return np.where(features["is_gene"], np.where(by_id >= 0, by_id, by_symbol), -1)

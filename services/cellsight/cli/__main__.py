@@ -1,0 +1,3 @@
+from cellsight.cli.main import main
+
+main()

@@ -1,0 +1,104 @@
+"""What the commands share: the run's flags, and how they speak."""
+
+import inspect
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from cellsight.options import PATH_OPTIONS, RunOptions
+from cellsight.runtime.errors import InputError
+
+F = TypeVar("F", bound=Callable[..., Any])
+Out = Annotated[Path, typer.Option(help="The folder to write to.", show_default=False)]
+
+_PANELS = {
+    "Picture": ("grid", "margins", "template", "threshold"),
+    "Counts": (
+        "layer",
+        "genes_in",
+        "umis",
+        "metadata",
+        "columns",
+        "min_genes",
+        "max_genes",
+        "max_mito",
+    ),
+    "Reads": ("fastq", "index", "tx2gene"),
+    "Analysis": ("analysis", "compare", "trajectory_root"),
+}
+
+
+def new_app(purpose: str) -> typer.Typer:
+    return typer.Typer(
+        help=purpose, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
+def with_run_flags(command: F) -> F:
+    """Gives a command that takes ``**flags`` a flag for each of `RunOptions`, None unless given."""
+    signature = inspect.signature(command)
+    parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+    for name, field in RunOptions.model_fields.items():
+        kind = bool if name in ("analysis", "umis") else Path if name in PATH_OPTIONS else str
+        panel = next((title for title, names in _PANELS.items() if name in names), None)
+        option = typer.Option(help=field.description, rich_help_panel=panel, show_default=False)
+        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        parameters.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            )
+        )
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wraps the imports of an optional install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        remedy = f'In the checkout, run `pip install ".[{extra}]"`'
+        raise InputError(
+            str(error.name), "is needed for this command, and isn't installed", remedy
+        ) from None
+
+
+def printable(text: str) -> str:
+    """Users' names can't move the cursor or recolour the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+
+
+def complain(kind: str, message: str) -> None:
+    print(f"{kind}: {printable(message)}", file=sys.stderr)
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, indent=2))
+
+
+def print_outcome(record: Mapping[str, Any], report: str | Path) -> None:
+    for warning in record["warnings"]:
+        complain("warning", warning)
+    summary = record["summary"]
+    print(
+        printable(
+            f"{record['sample']}: {summary['pass_qc']:,} of {summary['rows']:,} pass, {summary['needs_review']:,} need review"
+        )
+    )
+    for column in ("occupancy", "cell_type"):
+        if summary[column]:
+            print(
+                printable("  " + ", ".join(f"{name} {n:,}" for name, n in summary[column].items()))
+            )
+    print(f"Report: {report}")

@@ -1,0 +1,89 @@
+"""`cellsight`, with its commands `run` and `demo`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import cellsight
+from cellsight import outputs
+from cellsight.cli import evaluate, models, review, train
+from cellsight.cli.common import Out, complain, given, new_app, print_outcome, with_run_flags
+from cellsight.options import parse_options
+from cellsight.runtime.errors import CellsightError, InputError
+from cellsight.runtime.progress import on_stderr
+
+app = new_app("Was each library exactly one cell, and of which type?")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"cellsight {cellsight.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@with_run_flags
+def run(
+    out: Out,
+    samplesheet: Annotated[
+        Path | None, typer.Option(help="Run each row. Other flags fill its blanks.")
+    ] = None,
+    **flags: Any,
+) -> None:
+    """A chip's picture and/or counts in, one row per cell out."""
+    if samplesheet is None:
+        with on_stderr() as progress:
+            result = cellsight.run(out=out, progress=progress, **flags)
+        print_outcome(result.record, result.report)
+        return
+    from cellsight.embedded.batches import run_samplesheet
+
+    if own := given(flags).keys() & {"image", "counts", "fastq", "sample"}:
+        raise InputError(
+            f"--{min(own)}", "can't be given with --samplesheet", "Put it in the sheet"
+        )
+    with on_stderr() as progress:
+        outcomes = run_samplesheet(samplesheet, given(flags), out, progress)
+    for outcome in outcomes:
+        if outcome.record:
+            print_outcome(outcome.record, out / outcome.folder / outputs.REPORT)
+        else:
+            complain("error", f"{outcome.name}: {outcome.error}")
+    print(f"Index: {out / outputs.INDEX}")
+    raise typer.Exit(min({outcome.exit_code for outcome in outcomes} - {0}, default=0))
+
+
+@app.command()
+def demo(
+    out: Out = Path("demo"),
+    grid: Annotated[str, typer.Option(help="ROWSxCOLUMNS of the chip.")] = "40x20",
+) -> None:
+    """Run everything on a rendered chip with real PBMC profiles."""
+    from cellsight.embedded.demo import run_demo
+
+    with on_stderr() as progress:
+        result = run_demo(out, parse_options({"image": out, "grid": grid}).grid, progress)
+    print_outcome(result.record, result.report)
+
+
+for group in (train, evaluate, models, review):
+    app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
+
+
+def main() -> None:
+    try:
+        app(prog_name="cellsight")
+    except CellsightError as error:
+        complain("error", str(error))
+        sys.exit(error.exit_code)

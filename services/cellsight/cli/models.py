@@ -1,0 +1,56 @@
+"""`cellsight models`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from cellsight.cli.common import Out, needs_extra, new_app, print_json, printable
+
+app = new_app("List, show and import models.")
+
+
+@app.command("list")
+def list_models() -> None:
+    """The built-in models."""
+    from cellsight.bundles.format import built_in_names, find_bundle, read_manifest
+
+    for name in built_in_names():
+        manifest = read_manifest(find_bundle(name))
+        print(f"{name:8}{manifest['kind']:11}{manifest['description']}")
+
+
+@app.command()
+def show(
+    model: Annotated[str, typer.Argument(help="A built-in name or a bundle's folder.")],
+    as_json: Annotated[bool, typer.Option("--json", help="The whole manifest.")] = False,
+    picture: Annotated[
+        Path | None, typer.Option(help="A new PNG of an annotator's markers on its gene image.")
+    ] = None,
+) -> None:
+    """What a model is, what it learned from, and how it scored."""
+    from cellsight.bundles.describe import describe, draw_markers
+    from cellsight.bundles.format import find_bundle, read_manifest
+
+    if as_json:
+        print_json(read_manifest(find_bundle(model)))
+    else:
+        print(printable(describe(model)))
+    if picture:
+        draw_markers(model, picture)
+
+
+@app.command("import")
+def import_model(
+    source: Literal["imagedoubler"],
+    files: Annotated[
+        list[Path], typer.Argument(help="Keras .h5 weights, one for each model of the ensemble.")
+    ],
+    out: Out = Path("imagedoubler"),
+) -> None:
+    """Turn the ImageDoubler authors' published weights into a detector."""
+    with needs_extra("train"):
+        from cellsight.training.imagedoubler import import_weights
+
+    import_weights(files, out)
+    print(f"Imported from {source}. Use it with --detector {out}")

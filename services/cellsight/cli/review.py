@@ -1,0 +1,44 @@
+"""`cellsight review`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cellsight.cli.common import Out, complain, new_app, print_outcome
+from cellsight.runtime.progress import on_stderr
+
+app = new_app("Apply and export the decisions made in a report.")
+
+
+@app.command()
+def apply(
+    file: Annotated[Path, typer.Argument(help="The file that the report downloaded.")],
+    out: Annotated[Path, typer.Option(help="The run's folder.")],
+    reviewer: Annotated[str, typer.Option(help="Who reviewed, if the file doesn't say.")] = "",
+) -> None:
+    """Record the decisions, and recompute QC and the analysis. No network runs again."""
+    from cellsight.embedded.reviewing import apply_review
+
+    with on_stderr() as progress:
+        n, result = apply_review(file, out, reviewer.strip(), progress)
+    print(f"Decisions applied: {n}")
+    print_outcome(result.record, result.report)
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="The run's folder.")],
+    out: Out,
+    unreviewed: Annotated[bool, typer.Option("--all", help="Also the model's own calls.")] = False,
+) -> None:
+    """Write reviewed sites as VOC labels, for `train detector --from`."""
+    from cellsight.embedded.reviewing import export_labels
+
+    written, left_out = export_labels(run, out, unreviewed=unreviewed)
+    if left_out:
+        complain(
+            "warning",
+            f"{left_out} reviewed sites were left out: their boxes don't show their call.",
+        )
+    print(f"Wrote {written} labelled crops to {out}")

@@ -1,0 +1,1 @@
+"""Detects cells in each crop, and votes Missing, Singlet or Doublet."""

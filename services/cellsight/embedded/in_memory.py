@@ -1,0 +1,60 @@
+"""Labels counts without leaving a run folder behind."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from cellsight.embedded.loop import PREFIX, Loop
+from cellsight.embedded.runs import local_runtime
+from cellsight.ingest.counts import choose_matrix, store_counts
+from cellsight.ingest.libraries import undetermined
+from cellsight.ingest.matrix import Matrix
+from cellsight.options import RunOptions
+from cellsight.reporting.results import public
+from cellsight.reporting.stage import Results
+from cellsight.runtime.progress import Silent
+from cellsight.runtime.settings import Settings, from_environment
+from cellsight.runtime.store import FolderStore
+from cellsight.runtime.workspace import Workspace, attempt
+from cellsight.specs import make_spec
+from cellsight.stages import perform
+from cellsight.v1.tasks_pb2 import IngestCounts, Source
+
+
+def _ingest(matrices: Sequence[Matrix], task: IngestCounts, work: Workspace) -> None:
+    name = task.counts.matrix.name
+    matrix, scale = choose_matrix(name, matrices, task.counts.layer)
+    work.shards = store_counts(name, matrix, scale, work.out, work.notes, task.cells_per_shard)
+
+
+def label_matrices(
+    matrices: Sequence[Matrix], options: RunOptions
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """The results and the class probabilities, each with a row for each cell, and the warnings."""
+    spec = make_spec(
+        options,
+        from_environment(Settings),
+        pin_file=lambda path: Source(name=path.name, digest="memory"),
+    )
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        runtime = local_runtime(FolderStore(scratch), scratch)
+        for task in Loop(spec, runtime, Silent()):
+            if task.HasField("write_results"):
+                break
+            if task.HasField("ingest_counts"):
+                attempt(runtime, PREFIX, task.key, partial(_ingest, matrices, task.ingest_counts))
+            else:
+                perform(runtime, PREFIX, task)
+        results = Results(task.write_results, Workspace(runtime, scratch, scratch))
+        warnings = results.write_record(results.table, complete=True)["warnings"]
+    names = matrices[0].cells.index
+    positions = (~undetermined(names.astype(str).tolist())).nonzero()[0]
+    tables = public(results.table), results.obsm["probabilities"]
+    table, probabilities = (
+        t.set_axis(positions).reindex(range(len(names))).set_axis(names) for t in tables
+    )
+    return table, probabilities, warnings

@@ -1,0 +1,1 @@
+"""Scores against known answers. Nothing here needs torch."""

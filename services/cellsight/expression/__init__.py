@@ -1,0 +1,1 @@
+"""Quality control, the verdict on each library, gene matching and batch correction."""

@@ -1,0 +1,1 @@
+"""Draws each cell as an image of its genes (DeepInsight)."""

@@ -1,0 +1,124 @@
+"""Finds capture sites by template matching, at an unknown scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+
+from cellsight.arrays import Array, Floats, Pixels
+from cellsight.chip import geometry
+from cellsight.chip.geometry import CROP
+
+# A site's side in pixels while searching, and while pinning it down.
+COARSE, FINE = 56, 84
+# Below this, in a fine match, what was found isn't a site.
+LEAST_MATCH = 0.43
+
+
+@cache
+def drawn_template() -> Pixels:
+    """The walls and the slit. The pads are left out, since they don't keep their place."""
+    walls = np.exp(-0.5 * np.minimum((geometry.crop_wall_distance() - 0.5) / 1.6, 9) ** 2)
+    y, x = np.mgrid[:CROP, :CROP]
+    slit = geometry.box_distance(x - geometry.SLIT[0], y - geometry.SLIT[1], (2, 5.5), 1) > 0
+    return (45 + 65 * walls + 120 * slit).astype(np.uint8)
+
+
+def resized(image: Array, factor: float) -> Array:
+    """Scaled by exactly ``factor``, whatever the rounding of its size."""
+    how = cv2.INTER_AREA if factor < 1 else cv2.INTER_LINEAR
+    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=how)
+
+
+def ridges(image: Array) -> Array:
+    """Thin bright lines. Their height is compressed, so that bright plumbing can't outvote walls."""
+    light = cv2.log(image.astype(np.float32) + 8)
+    detail = light - cv2.GaussianBlur(light, (0, 0), 1.6)
+    return detail / (np.abs(detail) + 0.15)
+
+
+def match_map(image: Array, site_size: float, template: Pixels, side: int) -> Array:
+    """Normalised correlation at each corner, in pixels of the image scaled so a site is ``side``."""
+    scaled = resized(image, side / site_size)
+    if min(scaled.shape) < side:
+        return np.zeros((1, 1), np.float32)
+    pattern = ridges(cv2.resize(template, (side, side), interpolation=cv2.INTER_AREA))
+    return cv2.matchTemplate(ridges(scaled), pattern, cv2.TM_CCOEFF_NORMED)
+
+
+@dataclass(frozen=True)
+class Match:
+    """A site's centre, counted from the image's corner and not from its first pixel's centre."""
+
+    x: float
+    y: float
+    score: float
+
+
+def _summit(line: Array, at: int) -> float:
+    if not 0 < at < len(line) - 1:
+        return at
+    before, top, after = map(float, line[at - 1 : at + 2])
+    return at + 0.5 * (before - after) / min(before - 2 * top + after, -1e-6)
+
+
+def _match_at(scores: Array, row: int, column: int, site_size: float, side: int) -> Match:
+    x, y = _summit(scores[row], column), _summit(scores[:, column], row)
+    return Match(
+        (x / side + 0.5) * site_size, (y / side + 0.5) * site_size, float(scores[row, column])
+    )
+
+
+def best_match(image: Array, site_size: float, template: Pixels, side: int) -> Match:
+    scores = match_map(image, site_size, template, side)
+    row, column = np.unravel_index(scores.argmax(), scores.shape)
+    return _match_at(scores, int(row), int(column), site_size, side)
+
+
+def all_matches(image: Array, site_size: float, template: Pixels, least: float) -> Floats:
+    """x, y and score of each local best above ``least``, shape (n, 3)."""
+    scores = match_map(image, site_size, template, COARSE)
+    is_best = scores >= cv2.dilate(scores, np.ones((2 * COARSE + 1,) * 2, np.uint8))
+    peaks = np.argwhere(is_best & (scores > least))
+    found = [_match_at(scores, row, column, site_size, COARSE) for row, column in peaks]
+    return np.array([(m.x, m.y, m.score) for m in found]).reshape(-1, 3)
+
+
+def _middle(image: Array, site_size: float) -> Array:
+    """A part that must hold a whole site, even across the chip's mirror line."""
+    reach = (
+        np.array([2 * geometry.ROW_PITCH, geometry.MIRROR_GAP + 2 * CROP]) * site_size / CROP / 2
+    )
+    top, left = np.maximum(np.array(image.shape) / 2 - reach, 0).astype(int)
+    return image[top : image.shape[0] - top, left : image.shape[1] - left]
+
+
+def padded(image: Array, margin: int) -> Array:
+    return np.pad(image, margin, mode="constant", constant_values=np.median(image[::4, ::4]))
+
+
+def _fit_at(image: Array, site_size: float, template: Pixels, detail: int = FINE) -> float:
+    """The fine match's score, at the place of the best coarse one."""
+    margin = round(0.15 * site_size)
+    part = padded(_middle(image, site_size), margin)
+    rough = best_match(part, site_size, template, COARSE)
+    left, top = (max(round(v - site_size / 2) - margin // 2, 0) for v in (rough.x, rough.y))
+    side = round(site_size) + margin
+    return best_match(part[top : top + side, left : left + side], site_size, template, detail).score
+
+
+def find_site_size(images: Sequence[Array], template: Pixels) -> tuple[float, float]:
+    """The side of a site in these images' pixels, and how well the best of them matches at it."""
+    largest = min(1.25 * min(min(image.shape) for image in images), 5 * CROP)
+    sizes = np.exp(np.arange(np.log(32), np.log(max(largest, 33)), 0.04))
+    fits = np.array([max(_fit_at(image, size, template) for image in images) for size in sizes])
+    near = sizes[fits.argmax()] * np.exp(np.linspace(-0.04, 0.04, 17))
+    fits = np.array([sum(_fit_at(image, size, template, 168) for image in images) for size in near])
+    size = float(np.average(near, weights=np.maximum(fits - 0.85 * fits.max(), 1e-9)))
+    upright, inverted = (
+        max(_fit_at(i, size, t) for i in images) for t in (template, template[::-1])
+    )
+    # An upside-down site shares its upright walls with the template, and would be numbered backwards.
+    return size, upright if upright > inverted else 0.0

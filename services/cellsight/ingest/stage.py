@@ -1,0 +1,123 @@
+"""The ingest stage's tasks. Each imports its own readers, as a run rarely needs them all."""
+
+import json
+from collections import Counter
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from cellsight.artifacts.tables import read_table, write_table
+from cellsight.chip.sites import Site
+from cellsight.runtime.errors import InputError
+from cellsight.runtime.workspace import Workspace
+from cellsight.v1 import tasks_pb2 as pb
+
+_LIBRARIES, _TX2GENE, _COLUMN = "libraries.json", "tx2gene.table", "column.table"
+
+
+def ingest_picture(task: pb.IngestPicture, work: Workspace) -> None:
+    from cellsight.artifacts.sites import write_sites
+    from cellsight.ingest.blocks import cut_blocks
+    from cellsight.ingest.pictures import read_template
+    from cellsight.ingest.snapshot import cut_snapshot
+
+    given, template = task.picture, None
+    name, path, grid = given.image.name, work.source(given.image), (given.rows, given.columns)
+    if given.HasField("template"):
+        template = read_template(given.template.name, work.source(given.template))
+    if not path.is_dir():
+        crops, view = cut_snapshot(name, path, grid, given.margins, template)
+    elif given.margins:
+        raise InputError(name, "is a folder, and --margins cuts a snapshot", "Leave --margins out")
+    else:
+        crops, view = cut_blocks(name, path, grid, template)
+    unreadable = Counter(crop.unreadable for crop in crops if crop.unreadable)
+    if unreadable.total() == len(crops):
+        cause = f"has no site that can be read ({', '.join(unreadable)})"
+        raise InputError(name, cause, "Check that it shows a C1 HT chip, upright and in focus")
+    work.shards = write_sites(work.out, crops, task.crops_per_shard)
+    work.notes.decisions |= {
+        "kind": "folder of blocks or crops" if path.is_dir() else "snapshot",
+        "sites": len(crops),
+        "site_pixels": round(view.site_size, 1),
+        "turn_degrees": round(float(np.degrees(view.angle)), 2),
+        "unreadable": dict(unreadable),
+    }
+
+
+def ingest_counts(task: pb.IngestCounts, work: Workspace) -> None:
+    from cellsight.ingest.counts import choose_matrix, open_counts, store_counts
+
+    given, notes = task.counts, work.notes
+    name, path = given.matrix.name, work.source(given.matrix)
+    with open_counts(name, path, notes, layer=given.layer, genes_in=given.genes_in) as matrices:
+        matrix, scale = choose_matrix(name, matrices, given.layer)
+        work.shards = store_counts(name, matrix, scale, work.out, notes, task.cells_per_shard)
+
+
+def plan_reads(task: pb.PlanReads, work: Workspace) -> None:
+    from cellsight.ingest.fastq_folders import find_libraries
+    from cellsight.ingest.quantify import read_tx2gene, require_kallisto
+    from cellsight.sheets import read_column_map
+
+    require_kallisto()
+    reads = task.reads
+    columns = read_column_map(task.columns.name, work.source(task.columns))
+    libraries = find_libraries(reads.fastq.name, [file.path for file in reads.fastq.files], columns)
+    tx2gene = read_tx2gene(reads.tx2gene.name, work.source(reads.tx2gene))
+    write_table(work.out / _TX2GENE, tx2gene.reset_index())
+    (work.out / _LIBRARIES).write_text(json.dumps([vars(library) for library in libraries]))
+    work.shards = len(libraries)
+
+
+def quantify_column(task: pb.QuantifyColumn, work: Workspace) -> None:
+    from cellsight.ingest import demultiplex, quantify
+    from cellsight.ingest.fastq_folders import ColumnLibrary
+
+    reads = task.reads
+    library = ColumnLibrary(**json.loads(work.file(task.plan, _LIBRARIES).read_bytes())[task.shard])
+    folder = work.source(reads.fastq, only=set(chain(*library.pairs)))
+    pairs = [(folder / first, folder / second) for first, second in library.pairs]
+    n_pairs = demultiplex.demultiplex(pairs, work.scratch, whole=library.is_control)
+    if library.is_control:
+        rows = {demultiplex.UNDETERMINED: f"control-{library.name}"}
+    else:
+        rows = {row: str(Site(row, library.col)) for row in range(1, len(n_pairs))}
+        if n_pairs[demultiplex.UNDETERMINED] > 0.5 * sum(n_pairs):
+            work.notes.warnings.append(f"Most reads of {library.name} have no C1 HT row barcode.")
+    index, out = work.source(reads.index), work.scratch / "kallisto"
+    by_site = {
+        name: quantify.run_kallisto(reads.index.name, index, work.scratch / f"{row}.fastq", out)
+        for row, name in rows.items()
+        if n_pairs[row]
+    }
+    tx2gene = read_table(work.file(task.plan, _TX2GENE)).set_index("transcript")
+    genes = pd.DataFrame(index=pd.Index([], dtype=object))
+    if by_site:
+        genes = quantify.sum_to_genes(reads.tx2gene.name, pd.DataFrame(by_site), tx2gene)
+    symbols = tx2gene.drop_duplicates("gene").set_index("gene")["symbol"].reindex(genes.index)
+    table = genes.reindex(columns=list(rows.values()), fill_value=0.0)
+    write_table(work.out / _COLUMN, table.assign(gene=genes.index, symbol=symbols))
+    undetermined = 0 if library.is_control else n_pairs[demultiplex.UNDETERMINED]
+    work.notes.decisions[library.name] = {"pairs": sum(n_pairs), "undetermined": undetermined}
+
+
+def merge_columns(task: pb.MergeColumns, work: Workspace) -> None:
+    from cellsight.ingest.counts import store_fastq_counts
+
+    tables = [read_table(work.file(c, _COLUMN)).set_index(["gene", "symbol"]) for c in task.columns]
+    reads = {}
+    for notes in map(work.notes_of, task.columns):
+        reads |= notes.decisions
+        work.notes.warnings += notes.warnings
+    counts = pd.concat(tables, axis=1).fillna(0).sort_index()
+    work.shards = store_fastq_counts(counts, work.out, work.notes, task.cells_per_shard)
+    work.notes.decisions["reads"] = reads
+
+
+def merge_samples(task: pb.MergeSamples, work: Workspace) -> None:
+    from cellsight.ingest.groups import merge_results
+
+    members = {member.name: work.source(member) for member in task.members}
+    work.shards = merge_results(members, work.out, work.notes, task.cells_per_shard)

@@ -1,0 +1,1 @@
+"""Writes the results, then the downstream analysis and the report."""

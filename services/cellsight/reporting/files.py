@@ -1,0 +1,114 @@
+"""Writes the result files: CSV, JSON, and the counts with their results as .h5ad."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+from anndata.io import write_elem
+from scipy import sparse
+
+from cellsight import outputs
+from cellsight.arrays import Ints
+from cellsight.artifacts.counts import StoredCounts
+from cellsight.names import unique_names
+from cellsight.reporting.analysis_results import Analysis
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = table.copy(deep=False)
+    for name, column in table.items():
+        if column.dtype == object:
+            risky = [text for text in column.unique() if str(text).startswith(_FORMULA_STARTS)]
+            if risky:
+                safe[name] = column.mask(column.isin(risky), "'" + column.astype(str))
+    safe.to_csv(path, index=False, float_format="%.10g", lineterminator="\n")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def write_analysis(folder: Path, analysis: Analysis) -> None:
+    for name, table in (
+        (outputs.MARKERS, analysis.markers),
+        (outputs.DIFFERENTIAL, analysis.differential),
+    ):
+        if table is not None:
+            write_csv(folder / name, table)
+
+
+def _for_hdf5(table: pd.DataFrame) -> pd.DataFrame:
+    """Text becomes categories, with blanks as missing values."""
+    columns = {}
+    for name, column in table.items():
+        # A slash would make an HDF5 group, and AnnData keeps _index for itself.
+        title = str(name).replace("/", "_") if name not in ("_index", "", ".") else f"column{name}"
+        columns[title] = column
+        if column.dtype == object:
+            codes, texts = pd.factorize(column.mask(column == ""), sort=True)
+            categories = pd.Index([str(text) for text in texts], dtype=object)
+            columns[title] = pd.Series(pd.Categorical.from_codes(codes, categories), column.index)
+    return pd.DataFrame(columns, index=table.index)
+
+
+def _in_order(counts: StoredCounts, library: Ints) -> Iterator[sparse.csr_array]:
+    if np.array_equal(library, np.arange(len(counts.libraries))):
+        yield from counts.chunks()
+        return
+    # Only a chip's rows are reordered, and a chip is small. A site with no library gets zeros.
+    nothing = sparse.csr_array((1, len(counts.genes)), dtype=np.float32)
+    yield sparse.vstack([*counts.chunks(), nothing], format="csr")[library]
+
+
+def _write_counts(root: h5py.File, counts: StoredCounts, library: Ints) -> None:
+    group = root.create_group("X")
+    shape = len(library), len(counts.genes)
+    group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape})
+    arrays = [
+        group.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(1 << 16,))
+        for name, dtype in (("data", np.float32), ("indices", np.int32))
+    ]
+    pointers, end = [np.zeros(1, np.int64)], 0
+    for chunk in _in_order(counts, library):
+        for stored, values in zip(arrays, (chunk.data, chunk.indices), strict=True):
+            stored.resize((end + chunk.nnz,))
+            stored[end:] = values
+        pointers.append(chunk.indptr[1:].astype(np.int64) + end)
+        end += chunk.nnz
+    group["indptr"] = np.concatenate(pointers).astype(np.int32 if end < 2**31 else np.int64)
+
+
+def write_h5ad(
+    path: Path,
+    counts: StoredCounts,
+    library: Ints,
+    results: pd.DataFrame,
+    user_columns: pd.DataFrame,
+    obsm: Mapping[str, Any],
+) -> None:
+    """A row for each row of ``results``. The input's column of a result's name gets ``input_``."""
+    names = pd.Index(results["cell_id"].to_numpy())
+    theirs = user_columns.copy(deep=False)
+    theirs.columns = pd.Index(unique_names([f"input_{c}" if c in results else c for c in theirs]))
+    obs = _for_hdf5(pd.concat([results.drop(columns="cell_id"), theirs], axis=1).set_axis(names))
+    obs.insert(0, "cell_id", names)
+    genes = counts.genes.rename(columns={"id": "gene_ids"})
+    genes = genes.set_axis(pd.Index(unique_names(list(genes.pop("name")))))
+    framed = {
+        k: _for_hdf5(v.set_axis(names)) if isinstance(v, pd.DataFrame) else v
+        for k, v in obsm.items()
+    }
+    with h5py.File(path, "w") as root:
+        root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+        _write_counts(root, counts, library)
+        for key, value in {"obs": obs, "var": genes, "obsm": framed}.items():
+            write_elem(root, key, value)
+        for key in ("layers", "obsp", "varm", "varp", "uns"):
+            write_elem(root, key, {})

@@ -1,0 +1,127 @@
+"""run.json: what went in, what was decided, and what came of it."""
+
+import platform
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+import pandas as pd
+from google.protobuf.json_format import MessageToDict
+
+import cellsight
+from cellsight.artifacts.cells import PASS
+from cellsight.bundles.format import Manifest
+from cellsight.runtime.workspace import Notes
+from cellsight.v1.tasks_pb2 import RunSpec
+
+FORMAT_VERSION = 1
+_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "pandas",
+    "anndata",
+    "scanpy",
+    "onnxruntime",
+    "opencv-python-headless",
+    "pydeseq2",
+)
+
+
+def tally(column: "pd.Series[str]") -> dict[str, int]:
+    return {str(value): int(n) for value, n in column[column != ""].value_counts().items()}
+
+
+def summarise(table: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "rows": len(table),
+        "pass_qc": int((table["qc"] == PASS).sum()),
+        "needs_review": int((table["needs_review"] != "").sum()),
+        "reviewed": int((table["reviewed_by"] != "").sum()),
+        **{name: tally(table[name]) for name in ("image_call", "occupancy", "qc", "cell_type")},
+    }
+
+
+def _settings(spec: RunSpec) -> dict[str, Any]:
+    picture = {
+        "grid": f"{spec.picture.rows}x{spec.picture.columns}",
+        "margins": list(spec.picture.margins),
+        "threshold": spec.threshold,
+    }
+    return (picture if spec.HasField("picture") else {}) | {
+        "layer": spec.counts.layer,
+        "genes_in": spec.counts.genes_in,
+        "umis": spec.umis if spec.HasField("umis") else None,
+        **MessageToDict(spec.qc, preserving_proto_field_name=True),
+        "batch_correction": spec.batch_correction,
+        "batch_key": spec.batch_key,
+        "unknown_quota": spec.unknown_quota,
+        "analysis": spec.analysis.enabled,
+        "compare": spec.analysis.compare,
+        "trajectory_root": spec.analysis.trajectory_root,
+    }
+
+
+def run_record(
+    spec: RunSpec,
+    table: pd.DataFrame,
+    notes: Mapping[str, Notes],
+    manifests: Mapping[str, Manifest],
+    seconds: Mapping[str, float],
+    *,
+    complete: bool,
+) -> dict[str, Any]:
+    inputs = {
+        "image": spec.picture.image,
+        "template": spec.picture.template,
+        "counts": spec.counts.matrix,
+        "fastq": spec.reads.fastq,
+        "index": spec.reads.index,
+        "tx2gene": spec.reads.tx2gene,
+        "columns": spec.columns,
+        "metadata": spec.metadata,
+        "reviews": spec.reviews,
+    } | {f"sample {member.name}": member for member in spec.members}
+    return {
+        "format_version": FORMAT_VERSION,
+        "sample": spec.sample,
+        "status": "complete" if complete else "labels written, analysis and report to follow",
+        "summary": summarise(table),
+        # The last to be found out matter most: whether the labels hold at all.
+        "warnings": [spec.note] * bool(spec.note)
+        + [warning for part in reversed(list(notes.values())) for warning in part.warnings],
+        "inputs": {k: {"name": s.name, "sha256": s.digest} for k, s in inputs.items() if s.digest},
+        "models": {
+            kind: {
+                "sha256": getattr(spec, kind).digest,
+                **m.model_dump(include={"name", "preset", "description"}),
+            }
+            for kind, m in manifests.items()
+        },
+        "settings": _settings(spec),
+        "decisions": {name: part.decisions for name, part in notes.items() if part.decisions},
+        "versions": {
+            "cellsight": cellsight.__version__,
+            "python": platform.python_version(),
+            **{name: metadata.version(name) for name in _LIBRARIES},
+        },
+        "timings": {stage: round(spent, 2) for stage, spent in sorted(seconds.items())},
+    }
+
+
+def multiqc_content(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A table that MultiQC picks up as custom content."""
+    summary = record["summary"]
+    row = {
+        "Rows": summary["rows"],
+        "Pass QC": summary["pass_qc"],
+        "Needs review": summary["needs_review"],
+    }
+    row |= summary["occupancy"] | {"Unknown type": summary["cell_type"].get("Unknown", 0)}
+    return {
+        "id": "cellsight",
+        "section_name": "cellsight",
+        "description": "Whether each library was exactly one cell, and whether its type is known.",
+        "plot_type": "table",
+        "pconfig": {"id": "cellsight_table", "title": "cellsight"},
+        "data": {record["sample"]: row},
+    }

@@ -1,0 +1,68 @@
+"""The table of results, with the columns of the public contract."""
+
+import numpy as np
+import pandas as pd
+
+from cellsight.arrays import Floats, Ints
+from cellsight.artifacts.cells import PASS
+from cellsight.bundles.annotator import UNKNOWN, AnnotatorManifest
+from cellsight.chip.sites import SINGLET
+from cellsight.outputs import COLUMNS
+
+_WHOLE = ("row", "col", "n_cells", "n_genes")
+_DECIMALS = {
+    "doublet_score": 4,
+    "occupancy_confidence": 4,
+    "n_counts": 2,
+    "pct_mito": 2,
+    "confidence": 4,
+}
+
+
+def unlabelled(cells: pd.DataFrame) -> pd.DataFrame:
+    """With blank label columns, unless the cells come from finished runs and have their own."""
+    blank = dict.fromkeys(["best_guess", "cell_type", "cell_ontology_id", "unknown_because"], "")
+    absent = {
+        name: value for name, value in (blank | {"confidence": np.nan}).items() if name not in cells
+    }
+    return cells.assign(**absent, cluster="")
+
+
+def labelled(
+    cells: pd.DataFrame, labels: pd.DataFrame, two_types: Ints, manifest: AnnotatorManifest
+) -> pd.DataFrame:
+    """``labels`` and ``two_types`` name rows of the count matrix."""
+    own = labels.set_index("library").reindex(cells["library"]).set_axis(cells.index)
+    best, passing = own["best_guess"].fillna(""), (cells["qc"] == PASS) & own["best_guess"].notna()
+    because = own["unknown"].where(passing, "")
+    cell_type = best.where(because == "", UNKNOWN).where(passing, "")
+    mixed = (
+        cells["library"].isin(two_types)
+        & (cells["occupancy"] == SINGLET)
+        & (cells["reviewed_by"] == "")
+    )
+    doubts = cells["needs_review"].copy()
+    doubts[mixed] = (doubts[mixed] + ";two types' markers").str.lstrip(";")
+    return unlabelled(cells).assign(
+        best_guess=best,
+        confidence=own["confidence"].astype(float),
+        cell_type=cell_type,
+        cell_ontology_id=cell_type.map(manifest.ontology_ids).fillna(""),
+        unknown_because=because,
+        needs_review=doubts,
+    )
+
+
+def row_probabilities(cells: pd.DataFrame, labels: pd.DataFrame, probabilities: Floats) -> Floats:
+    """Class probabilities for each row of the results, NaN where it has none."""
+    place = pd.Index(labels["library"]).get_indexer(pd.Index(cells["library"]))
+    return np.vstack([probabilities, np.full((1, probabilities.shape[1]), np.nan, np.float32)])[
+        place
+    ]
+
+
+def public(table: pd.DataFrame) -> pd.DataFrame:
+    columns = [*COLUMNS, *(["pseudotime"] if "pseudotime" in table else [])]
+    return (
+        table[columns].round(_DECIMALS | {"pseudotime": 4}).astype(dict.fromkeys(_WHOLE, "Int64"))
+    )

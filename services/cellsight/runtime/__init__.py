@@ -1,0 +1,1 @@
+"""What stages run on: the store, inference, settings, errors and progress."""

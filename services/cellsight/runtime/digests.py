@@ -1,0 +1,25 @@
+"""SHA-256 digests, which name inputs, models and tasks."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of(*parts: str | bytes) -> str:
+    """One digest of several parts, whose boundaries count."""
+    whole = hashlib.sha256()
+    for part in parts:
+        whole.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
+    return whole.hexdigest()
+
+
+@cache
+def code_digest() -> str:
+    """Stands for this installation's code, which a version number alone doesn't."""
+    package = Path(__file__).parents[1]
+    return digest_of(*(path.read_bytes() for path in sorted(package.rglob("*.py"))))

@@ -1,0 +1,56 @@
+"""The errors that cellsight raises on purpose."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from os import PathLike
+
+
+class CellsightError(Exception):
+    """A failure whose message is complete: what it concerns, the cause and the remedy."""
+
+    exit_code = 1
+
+    def __init__(self, subject: str | PathLike[str], cause: str, remedy: str) -> None:
+        super().__init__(str(subject), cause, remedy)
+        self.subject, self.cause, self.remedy = str(subject), cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.cause}. {self.remedy}."
+
+
+class InputError(CellsightError):
+    """A file or an option that can't be used. Trying again won't help."""
+
+    exit_code = 2
+
+
+class GridError(InputError):
+    """A snapshot whose sites can't be numbered, with a PNG of those that were found."""
+
+    picture = b""
+
+
+@contextmanager
+def reading(subject: str | PathLike[str], expected: str) -> Iterator[None]:
+    """Turn a parser's failure into an `InputError`.
+
+    Parsers report a damaged file with nearly any exception type, so only parsing belongs inside.
+    """
+    try:
+        yield
+    except (CellsightError, MemoryError):
+        raise
+    except Exception as error:
+        detail = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        raise InputError(
+            subject,
+            f"can't be read as {expected} ({detail})",
+            "Check that it is the right file and was copied whole",
+        ) from error
+
+
+def examples(values: Iterable[object], most: int = 3) -> str:
+    """The first few values, for a message."""
+    first = [str(value)[:60] for value in islice(values, most + 1)]
+    return ", ".join(first[:most]) + (", ..." if len(first) > most else "")

@@ -1,0 +1,44 @@
+"""Runs a bundle's networks."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from cellsight.arrays import Array
+from cellsight.bundles.format import Bundle
+
+
+class Inference(Protocol):
+    def run(self, bundle: Bundle[Any], network: str, rows: Array) -> list[Array]:
+        """The network's outputs, each with one row per input row.
+
+        Any number of rows from one may be given, and a row's result doesn't depend on the others.
+        """
+
+
+class OnnxInference:
+    """ONNX Runtime in this process."""
+
+    def __init__(self, threads: int = 0) -> None:
+        self._threads = threads
+        self._sessions: dict[tuple[str, str], Any] = {}
+
+    def run(self, bundle: Bundle[Any], network: str, rows: Array) -> list[Array]:
+        session = self._session(bundle, network)
+        name, most = session.get_inputs()[0].name, bundle.manifest.batch_size
+        batches = [session.run(None, {name: rows[i : i + most]}) for i in range(0, len(rows), most)]
+        return [np.concatenate(output) for output in zip(*batches, strict=True)]
+
+    def _session(self, bundle: Bundle[Any], network: str) -> Any:
+        if (bundle.digest, network) not in self._sessions:
+            import onnxruntime
+
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = self._threads
+            # An ensemble's idle sessions would otherwise spin on the cores that the busy one needs.
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+            # From bytes, a network can't pull in files that the manifest has no digest for.
+            self._sessions[bundle.digest, network] = onnxruntime.InferenceSession(
+                (bundle.folder / network).read_bytes(), options, providers=["CPUExecutionProvider"]
+            )
+        return self._sessions[bundle.digest, network]

@@ -1,0 +1,98 @@
+"""What a stage sees of the world, and how its outputs become a done task."""
+
+import json
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cellsight.runtime.inference import Inference
+from cellsight.runtime.store import Store
+from cellsight.v1.tasks_pb2 import Artifacts, Done, Source
+
+NOTES = "notes.json"
+
+
+@dataclass
+class Notes:
+    """What a task decided about its input, and what the user must be told."""
+
+    decisions: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """One mode's store, inference and way to users' files."""
+
+    store: Store
+    inference: Inference
+    fetch: Callable[[Source, Path], Path]
+    scratch: Path
+
+
+@dataclass
+class Workspace:
+    """A stage reads through this, and leaves its outputs as files in ``out``."""
+
+    runtime: Runtime
+    scratch: Path
+    out: Path
+    notes: Notes = field(default_factory=Notes)
+    shards: int = 0
+
+    @property
+    def inference(self) -> Inference:
+        return self.runtime.inference
+
+    def source(self, source: Source, only: Collection[str] = ()) -> Path:
+        """A local file or folder. With ``only``, a folder need hold just those of its files."""
+        if only:
+            files = [file for file in source.files if file.path in only]
+            source = Source(
+                name=source.name, location=source.location, digest=source.digest, files=files
+            )
+        return self.runtime.fetch(source, self.scratch)
+
+    def file(self, artifacts: Artifacts, name: str) -> Path:
+        return self.runtime.store.download(f"{artifacts.location}/{name}", self.scratch)
+
+    def folder(self, artifacts: Artifacts) -> Callable[[str], Path]:
+        return lambda name: self.file(artifacts, name)
+
+    def notes_of(self, artifacts: Artifacts) -> Notes:
+        return Notes(**json.loads(self.file(artifacts, NOTES).read_bytes()))
+
+
+def read_done(store: Store, prefix: str, key: str) -> Done | None:
+    marker = store.read(f"{prefix}/done/{key}")
+    return None if marker is None else Done.FromString(marker)
+
+
+def attempt(runtime: Runtime, prefix: str, key: str, work: Callable[[Workspace], None]) -> Done:
+    """Do a task, and return the marker that counts: this attempt's, or a faster one's.
+
+    Outputs go under a prefix of this attempt alone, so a task that dies or runs twice harms nothing.
+    """
+    started = time.perf_counter()
+    outputs = Artifacts(key=key, location=f"{prefix}/outputs/{key}/{uuid.uuid4().hex[:12]}")
+    runtime.scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=runtime.scratch) as scratch:
+        workspace = Workspace(runtime, Path(scratch), Path(scratch) / "out")
+        workspace.out.mkdir()
+        work(workspace)
+        (workspace.out / NOTES).write_text(json.dumps(vars(workspace.notes)), encoding="utf-8")
+        for file in sorted(workspace.out.iterdir()):
+            runtime.store.upload(f"{outputs.location}/{file.name}", file)
+    done = Done(outputs=outputs, shards=workspace.shards, seconds=time.perf_counter() - started)
+    if runtime.store.create(f"{prefix}/done/{key}", done.SerializeToString()):
+        return done
+    winner = read_done(runtime.store, prefix, key)
+    assert winner is not None
+    # A retried write can find its own marker.
+    if winner.outputs != outputs:
+        runtime.store.delete(outputs.location)
+    return winner

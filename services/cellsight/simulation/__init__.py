@@ -1,0 +1,1 @@
+"""Rendered chips and simulated reads, for training, tests and the demo."""

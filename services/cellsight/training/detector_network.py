@@ -1,0 +1,139 @@
+"""Faster R-CNN from torchvision's parts, in a form that exports with a free batch size."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.faster_rcnn import FasterRCNN, FastRCNNPredictor, TwoMLPHead
+from torchvision.models.detection.image_list import ImageList
+from torchvision.ops import MultiScaleRoIAlign, roi_align
+
+
+@dataclass(frozen=True)
+class Architecture:
+    channels: int
+    stride: int
+    aspect_ratios: tuple[float, ...]
+    roi_size: int
+    head_width: int
+    proposals: int
+    training_proposals: int
+    sampled_anchors: int
+    sampled_rois: int
+
+
+ARCHITECTURES = {
+    "compact": Architecture(32, 4, (1.0,), 5, 96, 16, 24, 96, 24),
+    "paper": Architecture(1024, 16, (0.5, 1.0, 2.0), 14, 2048, 150, 300, 256, 128),
+}
+
+
+def standardise(crops: Tensor) -> Tensor:
+    """Crops (n, height, width) to zero mean and about unit spread each, so exposure doesn't count."""
+    centred = crops.float() - crops.float().mean(dim=(1, 2), keepdim=True)
+    # The floor keeps the noise of a blank crop from being stretched into texture.
+    return centred / (centred.square().mean(dim=(1, 2), keepdim=True).sqrt() + 2.0)
+
+
+def _compact_backbone() -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for n_in, n_out, stride, dilation in (
+        (1, 16, 2, 1),
+        (16, 16, 1, 1),
+        (16, 32, 2, 1),
+        (32, 32, 1, 1),
+        (32, 32, 1, 2),
+    ):
+        convolution = nn.Conv2d(n_in, n_out, 3, stride, dilation, dilation, bias=False)
+        layers += [convolution, nn.BatchNorm2d(n_out), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+def _resnet_parts(*, pretrained: bool) -> tuple[nn.Sequential, nn.Sequential]:
+    """ResNet-50 up to stride 16 as the backbone, and its last stage as the head."""
+    import timm
+
+    net = timm.create_model("resnet50.a1_in1k", pretrained=pretrained, in_chans=1)
+    timm.utils.freeze(net, include_bn_running_stats=True)  # type: ignore[attr-defined]
+    net.requires_grad_(True)
+    parts = dict(net.named_children())
+    trunk = ("conv1", "bn1", "act1", "maxpool", "layer1", "layer2", "layer3")
+    head = nn.Sequential(parts["layer4"], nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return nn.Sequential(*(parts[name] for name in trunk)), head
+
+
+def _decode(reference: Tensor, deltas: Tensor) -> Tensor:
+    size = reference[..., 2:] - reference[..., :2]
+    centre = reference[..., :2] + size * (0.5 + deltas[..., :2])
+    half = 0.5 * size * deltas[..., 2:].clamp(max=4.0).exp()
+    return torch.cat([centre - half, centre + half], dim=-1)
+
+
+class CellDetector(nn.Module):
+    """Trains through torchvision's losses, and predicts a fixed number of boxes a crop."""
+
+    def __init__(self, preset: str, anchors: list[int], *, pretrained: bool = False) -> None:
+        super().__init__()
+        shape = self.shape = ARCHITECTURES[preset]
+        head: nn.Module
+        if preset == "paper":
+            backbone, head = _resnet_parts(pretrained=pretrained)
+        else:
+            backbone = _compact_backbone()
+            head = TwoMLPHead(shape.channels * shape.roi_size**2, shape.head_width)
+        backbone.out_channels = shape.channels  # type: ignore[assignment]
+        self.rcnn = FasterRCNN(
+            backbone,
+            rpn_anchor_generator=AnchorGenerator((tuple(anchors),), (shape.aspect_ratios,)),
+            rpn_pre_nms_top_n_train=8 * shape.training_proposals,
+            rpn_post_nms_top_n_train=shape.training_proposals,
+            rpn_fg_iou_thresh=0.7 if preset == "paper" else 0.55,
+            rpn_batch_size_per_image=shape.sampled_anchors,
+            box_roi_pool=MultiScaleRoIAlign(["0"], shape.roi_size, 1),
+            box_head=head,
+            box_predictor=FastRCNNPredictor(shape.head_width, 2),
+            box_batch_size_per_image=shape.sampled_rois,
+            box_positive_fraction=0.5,
+        )
+
+    def loss(self, standardised: Tensor, boxes: list[Tensor]) -> Tensor:
+        """The sum of the proposal network's and the head's class and box losses."""
+        images = standardised[:, None].contiguous(memory_format=torch.channels_last)
+        sizes = [(images.shape[2], images.shape[3])] * len(images)
+        targets = [{"boxes": b, "labels": b.new_ones(len(b), dtype=torch.int64)} for b in boxes]
+        features = {"0": self.rcnn.backbone(images)}
+        proposals, proposal_losses = self.rcnn.rpn(ImageList(images, sizes), features, targets)
+        _, head_losses = self.rcnn.roi_heads(features, proposals, sizes, targets)
+        return torch.stack([*proposal_losses.values(), *head_losses.values()]).sum()
+
+    def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
+        """Boxes (n, k, 4) and scores (n, k) for uint8 crops, before the last suppression."""
+        features = self.rcnn.backbone(standardise(crops)[:, None])
+        proposals = self._propose(features).clamp(0, crops.shape[-1])
+        n, k = proposals.shape[:2]
+        crop_index = torch.arange(n, device=crops.device).float()[:, None, None].expand(n, k, 1)
+        rois = torch.cat([crop_index, proposals], dim=-1).reshape(-1, 5)
+        pooled = roi_align(features, rois, self.shape.roi_size, 1 / self.shape.stride, 1)
+        heads = self.rcnn.roi_heads
+        logits, deltas = heads.box_predictor(heads.box_head(pooled))
+        deltas = deltas[:, 4:] / deltas.new_tensor(heads.box_coder.weights)
+        return _decode(proposals, deltas.reshape(n, k, 4)), logits.softmax(-1)[:, 1].reshape(n, k)
+
+    def _propose(self, features: Tensor) -> Tensor:
+        """The best anchor of each of the best positions.
+
+        torchvision suppresses proposals image by image. Preferring local peaks does the same job in
+        one batched operation: a bright cell's neighbouring positions can't crowd out a dim cell.
+        """
+        (logits,), (deltas,) = self.rcnn.rpn.head([features])
+        n, n_anchors, _, width = logits.shape
+        best, anchor = logits.max(dim=1, keepdim=True)
+        is_peak = best >= nn.functional.max_pool2d(best, 3, 1, 1)
+        position = (best + 4.0 * is_peak).flatten(1).topk(self.shape.proposals).indices
+        anchor = anchor.flatten(1).gather(1, position)
+        deltas = deltas.permute(0, 2, 3, 1).reshape(n, -1, 4)
+        chosen = (position * n_anchors + anchor)[..., None].expand(-1, -1, 4)
+        corner = torch.stack([position % width, position // width] * 2, -1) * self.shape.stride
+        shapes = self.rcnn.rpn.anchor_generator.cell_anchors[0].to(features.device)
+        return _decode(shapes[anchor] + corner, deltas.gather(1, chosen))

@@ -1,0 +1,112 @@
+"""What the references say about each class: its profile, its marker genes and its prototypes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import KMeans
+
+from cellsight.arrays import Bools, Floats, Ints
+from cellsight.bundles.drawing import Cells, normalise
+from cellsight.training.references import Study
+
+_CELLS_PER_CLASS = 3000
+_CELLS_PER_PROTOTYPE, _PROTOTYPES_PER_CLASS = 40, 10
+
+
+@dataclass(frozen=True)
+class ClassSummary:
+    """One study's classes over all genes. Arrays are (classes,) or (classes, genes)."""
+
+    measured: Bools
+    n_cells: Ints
+    n_counts: Floats
+    shares: Floats
+    log_mean: Floats
+    log_variance: Floats
+    n_detected: Ints
+
+
+def summarise(study: Study, n_classes: int, n_genes: int) -> ClassSummary:
+    shares, mean, square = np.zeros((3, n_classes, n_genes))
+    n_cells = np.bincount(study.classes[study.training], minlength=n_classes)
+    n_counts, n_detected = np.zeros(n_classes), np.zeros(n_genes, int)
+    for kind in np.flatnonzero(n_cells):
+        rows = study.training[study.classes[study.training] == kind]
+        counts = study.on_all_genes(rows[:: len(rows) // _CELLS_PER_CLASS + 1], n_genes)
+        totals = np.maximum(counts.sum(axis=1), 1)
+        fractions = sparse.diags_array(1 / totals) @ counts
+        logged = (fractions * 1e4).log1p()
+        shares[kind], n_counts[kind] = fractions.mean(axis=0), totals.sum()
+        mean[kind], square[kind] = logged.mean(axis=0), logged.power(2).mean(axis=0)
+        n_detected += np.bincount(counts.indices, minlength=n_genes)
+    variance = square - mean**2
+    return ClassSummary(
+        study.measured(n_genes), n_cells, n_counts, shares, mean, variance, n_detected
+    )
+
+
+def class_profiles(summaries: list[ClassSummary]) -> Floats:
+    """Each class's share of counts in each gene, (classes, genes), from the studies that have both.
+
+    A study's shares are of its own genes, so they are rescaled to what those genes hold in the wider
+    studies. A gene that was never measured in a class gets the other classes' mean, not a zero.
+    """
+    total, weight = np.zeros((2, *summaries[0].shares.shape))
+    profiles = total
+    for summary in sorted(summaries, key=lambda s: -s.measured.sum()):
+        shared = summary.measured & weight.any(axis=0)
+        ours, theirs = profiles[:, shared].sum(axis=1), summary.shares[:, shared].sum(axis=1)
+        rescale = np.divide(ours, theirs, out=np.ones(len(ours)), where=(ours > 0) & (theirs > 0))
+        voice = np.minimum(summary.n_counts, 2e5)[:, None] * summary.measured
+        total, weight = total + voice * summary.shares * rescale[:, None], weight + voice
+        known = total / np.maximum(weight, 1e-9)
+        profiles = np.where(weight > 0, known, known.sum(0) / np.maximum((weight > 0).sum(0), 1))
+    return np.asarray(profiles / profiles.sum(axis=1, keepdims=True), np.float32)
+
+
+def marker_scores(summaries: list[ClassSummary], eligible: Bools) -> Floats:
+    """Each gene's F-score between classes, averaged over the studies that measured it."""
+    score, voices = np.zeros((2, len(eligible)))
+    for summary in summaries:
+        # Between the classes' sizes and an even say, so that rare types get markers too.
+        say = np.sqrt(summary.n_cells) / np.sqrt(summary.n_cells).sum()
+        between = say @ (summary.log_mean - say @ summary.log_mean) ** 2
+        f_score = between / (say @ summary.log_variance + 0.05)
+        # What chance alone gives, which is much for small classes.
+        chance = (say * (1 - say) / np.maximum(summary.n_cells, 1)) @ summary.log_variance
+        f_score -= chance / (say @ summary.log_variance + 0.05)
+        voice = (
+            summary.measured * np.log1p(summary.n_counts.sum()) * ((summary.n_cells > 0).sum() - 1)
+        )
+        score, voices = score + voice * f_score, voices + voice
+    detected = sum(summary.n_detected for summary in summaries) >= 5
+    return np.where(eligible & detected, score / np.maximum(voices, 1e-9), -np.inf)
+
+
+def prototypes(
+    seen: list[tuple[Cells, Ints]], profiles: Floats, share: Floats, seed: int
+) -> tuple[Floats, Ints, Ints, Floats]:
+    """Mean shares of groups of like cells, with each group's class, size and depth.
+
+    They let a bundle stand in for its reference without holding any of its cells.
+    """
+    found = []
+    for cells, classes in seen:
+        for kind in np.unique(classes):
+            members = cells[classes == kind]
+            n = int(np.clip(len(members) // _CELLS_PER_PROTOTYPE, 1, _PROTOTYPES_PER_CLASS))
+            groups = KMeans(n, n_init=1, random_state=seed).fit_predict(
+                normalise(members, share, None)
+            )
+            # A group of a few cells would be those cells' own data.
+            groups[np.bincount(groups)[groups] < 10] = np.bincount(groups).argmax()
+            usual = profiles[kind] / profiles[kind].sum()
+            part = usual[cells.measured].sum()
+            for group in np.unique(groups):
+                counts = members.counts[groups == group]
+                own = counts.sum(axis=0) / max(counts.sum(), 1) * part
+                depth = np.median(counts.sum(axis=1)) / part
+                found.append((np.where(cells.measured, own, usual), kind, len(counts), depth))
+    shares, kinds, sizes, depths = map(np.array, zip(*found, strict=True))
+    return shares.astype(np.float32), kinds, sizes, depths
