@@ -63,6 +63,22 @@ def task_key(task: pb.Task, code: str) -> str:
     return f"{kind_of(task)}-{digest_of(code, essence.SerializeToString(deterministic=True))[:24]}"
 
 
+def inputs_of(spec: pb.RunSpec) -> dict[str, pb.Source]:
+    """The users' files, by role."""
+    inputs = {
+        "image": spec.picture.image,
+        "template": spec.picture.template,
+        "counts": spec.counts.matrix,
+        "fastq": spec.reads.fastq,
+        "index": spec.reads.index,
+        "tx2gene": spec.reads.tx2gene,
+        "columns": spec.columns,
+        "metadata": spec.metadata,
+        "reviews": spec.reviews,
+    } | {f"sample {member.name}": member for member in spec.members}
+    return {role: source for role, source in inputs.items() if source.digest}
+
+
 def review_subject(spec: pb.RunSpec) -> str:
     """Reviews belong to the picture, so they outlast a chip's later sequencing."""
     return spec.picture.image.digest or spec.counts.matrix.digest or spec.reads.fastq.digest

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cellsight.bundles.format import built_in_names, find_bundle, read_manifest
 from cellsight.options import MODEL_OPTIONS, PATH_OPTIONS, RunOptions, option_faults
 from cellsight.runtime import limits
 from cellsight.runtime.errors import InputError
+from cellsight.runtime.sources import pin
 from cellsight.sheets import column_key, read_sheet
 
 _TOGETHER = ("compare", "trajectory_root")
@@ -147,3 +149,25 @@ def read_samplesheet(
             name, f"has {len(faults)} error{'s' * (len(faults) > 1)}:{listed}", "Nothing was run"
         )
     return SampleSheet(rows, groups)
+
+
+def read_local_sheet(
+    path: Path, defaults: Mapping[str, Any], *, remote: bool = False
+) -> SampleSheet:
+    """A sheet whose paths are relative to it. With ``remote``, a model may be one that a gateway has."""
+    where = Path(pin(path).location)
+
+    def locate(option: str, text: str) -> str | Path:
+        # A sheet made on Windows has its backslashes.
+        found: str | Path = where.parent / Path(text.replace("\\", "/")).expanduser()
+        if option in MODEL_OPTIONS and text in built_in_names():
+            found = text
+        elif not Path(found).exists():
+            if remote and option in MODEL_OPTIONS:
+                return text
+            raise InputError(text, "doesn't exist", "Check the path")
+        if option in MODEL_OPTIONS and read_manifest(find_bundle(found)).get("kind") != option:
+            raise InputError(text, f"is no {option}", "Check the column")
+        return found
+
+    return read_samplesheet(where.name, where, defaults, locate)

@@ -7,7 +7,7 @@ from cellsight.arrays import Bools, Floats
 from cellsight.bundles import novelty
 from cellsight.bundles.annotator import AnnotatorManifest
 
-_OWN_WEIGHT = 0.5
+_OWN_WEIGHT = 0.3
 _ABSENT = 0.01
 
 

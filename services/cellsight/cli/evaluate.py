@@ -50,7 +50,6 @@ def detector(
     seed: Seed = 0,
 ) -> None:
     """Accuracy, balanced accuracy, F1, confusion matrices and the ranking of thresholds."""
-    flags = dict(locals())
     from cellsight.evaluation.calls import evaluate_detector
     from cellsight.evaluation.crop_sets import read_crop_sets
 
@@ -61,7 +60,16 @@ def detector(
     with needs_extra("train"):
         from cellsight.training.commands import detector_recipe
         from cellsight.training.cross_validation import cross_validate
+        from cellsight.training.flags import DetectorFlags
 
+    flags = DetectorFlags(
+        preset=preset,
+        start=start or "",
+        models=models,
+        pretrained=pretrained,
+        epochs=epochs,
+        seed=seed,
+    )
     judged_by = read_crop_sets(datasets, 3 - labeller) if scheme == "cross-labeller" else crops
     with on_stderr() as progress:
         scores = cross_validate(scheme, crops, judged_by, detector_recipe(flags), progress)

@@ -8,10 +8,18 @@ import typer
 
 import cellsight
 from cellsight import outputs
-from cellsight.cli import evaluate, models, review, train
-from cellsight.cli.common import Out, complain, given, new_app, print_outcome, with_run_flags
+from cellsight.cli import cluster, evaluate, models, remote, review, train
+from cellsight.cli.common import (
+    Out,
+    complain,
+    given,
+    new_app,
+    print_outcome,
+    require_no_inputs,
+    with_run_flags,
+)
 from cellsight.options import parse_options
-from cellsight.runtime.errors import CellsightError, InputError
+from cellsight.runtime.errors import CellsightError
 from cellsight.runtime.progress import on_stderr
 
 app = new_app("Was each library exactly one cell, and of which type?")
@@ -49,10 +57,7 @@ def run(
         return
     from cellsight.embedded.batches import run_samplesheet
 
-    if own := given(flags).keys() & {"image", "counts", "fastq", "sample"}:
-        raise InputError(
-            f"--{min(own)}", "can't be given with --samplesheet", "Put it in the sheet"
-        )
+    require_no_inputs(flags)
     with on_stderr() as progress:
         outcomes = run_samplesheet(samplesheet, given(flags), out, progress)
     for outcome in outcomes:
@@ -77,7 +82,9 @@ def demo(
     print_outcome(result.record, result.report)
 
 
-for group in (train, evaluate, models, review):
+for command in (*remote.COMMANDS, cluster.serve):
+    app.command(rich_help_panel="Cluster")(command)
+for group in (train, evaluate, models, review, cluster):
     app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 
 

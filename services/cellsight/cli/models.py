@@ -6,13 +6,27 @@ from typing import Annotated, Literal
 import typer
 
 from cellsight.cli.common import Out, needs_extra, new_app, print_json, printable
+from cellsight.cli.remote import connect
 
-app = new_app("List, show and import models.")
+app = new_app("List, show, import and push models.")
 
 
 @app.command("list")
-def list_models() -> None:
+def list_models(
+    remote: Annotated[
+        bool, typer.Option("--remote", help="The lab's models on the cluster.")
+    ] = False,
+) -> None:
     """The built-in models."""
+    if remote:
+        from cellsight.v1.gateway_pb2 import ListModelsRequest
+
+        for model in connect().call("ListModels", ListModelsRequest()).models:
+            print(
+                f"{model.name}@{model.version}\t{model.kind}\t{model.digest[:12]}"
+                + "\tbuilt in" * model.built_in
+            )
+        return
     from cellsight.bundles.format import built_in_names, find_bundle, read_manifest
 
     for name in built_in_names():
@@ -54,3 +68,15 @@ def import_model(
 
     import_weights(files, out)
     print(f"Imported from {source}. Use it with --detector {out}")
+
+
+@app.command()
+def push(
+    bundle: Annotated[Path, typer.Argument(help="A bundle's folder.")],
+    name: Annotated[
+        str, typer.Option(help="Its name on the cluster; the folder's by default.")
+    ] = "",
+) -> None:
+    """Publish a bundle to the lab, as a new version that never changes."""
+    model = connect().push_model(bundle, name)
+    print(f"{model.name}@{model.version}")

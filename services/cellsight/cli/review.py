@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from cellsight.cli.common import Out, complain, new_app, print_outcome
+from cellsight.cli.remote import connect, wait_for
+from cellsight.runtime.errors import InputError, reading
 from cellsight.runtime.progress import on_stderr
 
 app = new_app("Apply and export the decisions made in a report.")
@@ -14,10 +16,19 @@ app = new_app("Apply and export the decisions made in a report.")
 @app.command()
 def apply(
     file: Annotated[Path, typer.Argument(help="The file that the report downloaded.")],
-    out: Annotated[Path, typer.Option(help="The run's folder.")],
+    out: Annotated[Path | None, typer.Option(help="The run's folder.")] = None,
+    run: Annotated[str, typer.Option(help="Or the id of a run on the cluster.")] = "",
     reviewer: Annotated[str, typer.Option(help="Who reviewed, if the file doesn't say.")] = "",
 ) -> None:
     """Record the decisions, and recompute QC and the analysis. No network runs again."""
+    if bool(run) == bool(out):
+        raise InputError(file, "needs the one run that it is about", "Give --out or --run")
+    if out is None:
+        with reading(file, "a review file"):
+            content = file.read_bytes()
+        client = connect()
+        wait_for(client, client.apply_review(run, content, reviewer).id)
+        return
     from cellsight.embedded.reviewing import apply_review
 
     with on_stderr() as progress:

@@ -1,11 +1,12 @@
 """`cellsight train`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from cellsight.cli.common import Out, needs_extra, new_app
+from cellsight.cli.common import Out, needs_extra, new_app, printable
+from cellsight.cli.remote import train_remotely
 from cellsight.runtime.progress import on_stderr
 
 app = new_app("Train a model. An interrupted training resumes when its command is run again.")
@@ -20,6 +21,31 @@ Epochs = Annotated[
     int | None, typer.Option(min=1, help="At most this many; the preset's by default.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=1_000_000)]
+
+
+Remote = Annotated[
+    bool,
+    typer.Option(
+        "--remote", help="Train in a Job on the cluster, and publish it under --out's name."
+    ),
+]
+
+
+def _train(kind: str, argument: str, flags: dict[str, Any]) -> None:
+    from cellsight.bundles.describe import describe
+    from cellsight.training.flags import parse_flags
+
+    inputs, out = flags.pop(argument), flags.pop("out")
+    if flags.pop("remote"):
+        train_remotely(kind, inputs, flags, out.name)
+        return
+    checked = parse_flags(kind, flags)
+    with needs_extra("train"):
+        from cellsight.training.commands import train
+
+    with on_stderr() as progress:
+        train(inputs, checked, out, progress)
+    print(printable(describe(str(out.resolve()))))
 
 
 def _method(purpose: str) -> typer.models.OptionInfo:
@@ -38,9 +64,8 @@ def annotator(
     donor: Annotated[
         str, typer.Option(help="The column of donors; donor or donor_id by default.")
     ] = "",
-    ontology: Annotated[
-        str, typer.Option(help="A column of Cell Ontology ids, or a table of label and id.")
-    ] = "",
+    ontology: Annotated[str, typer.Option(help="The column of Cell Ontology ids.")] = "",
+    ontology_file: Annotated[str, typer.Option(help="Or a table of each label and its id.")] = "",
     ignore_labels: Annotated[
         str, typer.Option(help="Labels that are no types, with commas between.")
     ] = "unassigned,doublet",
@@ -69,14 +94,10 @@ def annotator(
     pretrained: Pretrained = True,
     epochs: Epochs = None,
     seed: Seed = 0,
+    remote: Remote = False,
 ) -> None:
     """Make an annotator from labelled references."""
-    choices = dict(locals())
-    with needs_extra("train"):
-        from cellsight.training.commands import annotator_command
-
-    with on_stderr() as progress:
-        print(annotator_command(choices, progress))
+    _train("annotator", "references", dict(locals()))
 
 
 @app.command()
@@ -92,11 +113,7 @@ def detector(
     pretrained: Pretrained = True,
     epochs: Epochs = None,
     seed: Seed = 0,
+    remote: Remote = False,
 ) -> None:
     """Make a detector from crops with boxes."""
-    choices = dict(locals())
-    with needs_extra("train"):
-        from cellsight.training.commands import detector_command
-
-    with on_stderr() as progress:
-        print(detector_command(choices, progress))
+    _train("detector", "datasets", dict(locals()))

@@ -7,16 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from cellsight import outputs
-from cellsight.bundles.format import built_in_names, find_bundle, read_manifest
 from cellsight.embedded.folder import open_out
 from cellsight.embedded.runs import run_spec
-from cellsight.options import MODEL_OPTIONS
 from cellsight.reporting.report import PAGES
 from cellsight.runtime.errors import CellsightError, InputError
 from cellsight.runtime.progress import Progress
 from cellsight.runtime.settings import Settings, from_environment
 from cellsight.runtime.sources import pin
-from cellsight.samplesheet import Group, read_samplesheet
+from cellsight.samplesheet import Group, read_local_sheet
 from cellsight.specs import base_spec, make_spec
 from cellsight.v1.tasks_pb2 import RunSpec
 
@@ -30,19 +28,6 @@ class Outcome:
     record: dict[str, Any] | None = None
     error: str = ""
     exit_code: int = 0
-
-
-def _locate(base: Path, option: str, text: str) -> str | Path:
-    if option in MODEL_OPTIONS and text in built_in_names():
-        found: str | Path = text
-    else:
-        # A sheet made on Windows has its backslashes.
-        found = base / Path(text.replace("\\", "/")).expanduser()
-        if not found.exists():
-            raise InputError(text, "doesn't exist", "Check the path")
-    if option in MODEL_OPTIONS and read_manifest(find_bundle(found)).get("kind") != option:
-        raise InputError(text, f"is no {option}", "Check the column")
-    return found
 
 
 def _attempt(name: str, folder: Path, spec: Callable[[], RunSpec], progress: Progress) -> Outcome:
@@ -76,8 +61,7 @@ def run_samplesheet(
 ) -> list[Outcome]:
     """One sample's failure doesn't stop the others."""
     source, settings = pin(path), from_environment(Settings)
-    where = Path(source.location)
-    sheet = read_samplesheet(source.name, where, defaults, partial(_locate, where.parent))
+    sheet = read_local_sheet(path, defaults)
     # Rows often share a large index, whose digest is worth computing once.
     pin_once = cache(pin)
     with open_out(out) as folder:

@@ -37,7 +37,7 @@ def find_faults(
         notes.decisions["qc_limits"][sample] = vars(limits)
         for name, found in library_faults(own, limits).items():
             faults[name][rows] = found
-        if own["pct_mito"].median() > 25:
+        if (own["pct_mito"] > 25).mean() > 0.5:
             notes.warnings.append(
                 f"Most libraries of {sample} are over 25% mitochondrial: cells may be dying."
             )

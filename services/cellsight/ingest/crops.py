@@ -34,7 +34,7 @@ class View:
 @cache
 def _wall_bands() -> Array:
     """Each crop pixel's distance from a wall in whole pixels, or 99 near the pads and the trap."""
-    y, x = np.mgrid[:CROP, :CROP]
+    y = np.arange(CROP)[:, None]
     clear = ((y > 24) & (y < 62)) | ((y > 110) & (y < 166))
     return np.where(clear, np.abs(geometry.crop_wall_distance()).round(), 99).astype(int).ravel()
 

@@ -10,7 +10,7 @@ from cellsight.ingest.matrix import Matrix, dense_rows, named, require_size, spa
 from cellsight.runtime.errors import InputError, examples
 
 
-def _require_self_contained(name: str, root: h5py.File) -> None:
+def require_self_contained(name: str, root: h5py.File) -> None:
     """A link to another file would read data that the run's digest doesn't cover, or may not see."""
 
     def points_outside(path: str, link: Any) -> str | None:
@@ -59,7 +59,7 @@ def _loom(name: str, root: Any) -> list[Matrix]:
 
 def read_hdf5(name: str, path: Path, root: h5py.File, layer: str) -> tuple[str, list[Matrix]]:
     """The format's name and its matrices. Content decides, as .h5 is used for all three."""
-    _require_self_contained(name, root)
+    require_self_contained(name, root)
     if "obs" in root and "var" in root:
         return "AnnData (.h5ad)", read_h5ad(name, path, root)
     if "row_attrs" in root:

@@ -11,6 +11,7 @@ from google.protobuf.json_format import MessageToDict
 import cellsight
 from cellsight.artifacts.cells import PASS
 from cellsight.bundles.format import Manifest
+from cellsight.pipeline import inputs_of
 from cellsight.runtime.workspace import Notes
 from cellsight.v1.tasks_pb2 import RunSpec
 
@@ -70,17 +71,6 @@ def run_record(
     *,
     complete: bool,
 ) -> dict[str, Any]:
-    inputs = {
-        "image": spec.picture.image,
-        "template": spec.picture.template,
-        "counts": spec.counts.matrix,
-        "fastq": spec.reads.fastq,
-        "index": spec.reads.index,
-        "tx2gene": spec.reads.tx2gene,
-        "columns": spec.columns,
-        "metadata": spec.metadata,
-        "reviews": spec.reviews,
-    } | {f"sample {member.name}": member for member in spec.members}
     return {
         "format_version": FORMAT_VERSION,
         "sample": spec.sample,
@@ -89,7 +79,7 @@ def run_record(
         # The last to be found out matter most: whether the labels hold at all.
         "warnings": [spec.note] * bool(spec.note)
         + [warning for part in reversed(list(notes.values())) for warning in part.warnings],
-        "inputs": {k: {"name": s.name, "sha256": s.digest} for k, s in inputs.items() if s.digest},
+        "inputs": {k: {"name": s.name, "digest": s.digest} for k, s in inputs_of(spec).items()},
         "models": {
             kind: {
                 "sha256": getattr(spec, kind).digest,

@@ -25,6 +25,21 @@ class InputError(CellsightError):
     exit_code = 2
 
 
+class NotFoundError(InputError):
+    """No such run, model or training in this lab. Another lab's looks the same."""
+
+
+class ConflictError(InputError):
+    """The request is sound, but not in the state that its run or key is in."""
+
+
+class OutageError(CellsightError):
+    """A service that cellsight depends on doesn't answer. Waiting will help, and costs no attempt."""
+
+    def __init__(self, subject: str, cause: str, remedy: str = "Try again shortly") -> None:
+        super().__init__(subject, cause, remedy)
+
+
 class GridError(InputError):
     """A snapshot whose sites can't be numbered, with a PNG of those that were found."""
 

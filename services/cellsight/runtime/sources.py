@@ -11,14 +11,18 @@ _UNREAD_ENDINGS = (".bam", ".bai", ".cram", ".cloupe")
 RUN_STATE = ".cellsight"
 
 
+def is_unread(name: str) -> bool:
+    litter = name.startswith(("._", ".DS_Store", "__MACOSX", RUN_STATE))
+    return litter or name.endswith(_UNREAD_ENDINGS)
+
+
 def source_files(path: Path) -> list[Path]:
     """The file itself, or a folder's files without cellsight's results and systems' litter."""
     if not path.is_dir():
         return [path]
     files = []
     for entry in sorted(path.iterdir()):
-        litter = entry.name.startswith(("._", ".DS_Store", "__MACOSX", RUN_STATE))
-        if not (litter or entry.name.endswith(_UNREAD_ENDINGS) or (entry / RUN_STATE).exists()):
+        if not (is_unread(entry.name) or (entry / RUN_STATE).exists()):
             files += source_files(entry)
     return files
 

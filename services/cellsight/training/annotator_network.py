@@ -40,7 +40,14 @@ class _Compact(nn.Module):
 
     def from_features(self, x: Tensor, features: Tensor) -> Tensor:
         logits: Tensor = self.linear(x.flatten(1))
-        return logits if self.head is None else logits + self.head(features)
+        if self.head is None:
+            return logits
+        deep: Tensor = self.head(features)
+        # Each path learns to classify alone, so their mean is an ensemble. Trained as a sum, the head
+        # takes over and fits the reference's quirks.
+        if self.training:
+            return torch.where(torch.rand_like(logits[:, :1]) < 0.5, logits, deep)
+        return (logits + deep) / 2
 
 
 class _ImageNet(nn.Module):

@@ -89,7 +89,7 @@ def fit_gene_model(rng: Generator, atlas: Atlas, recipe: AnnotatorRecipe) -> Gen
     # Ribosomal and mitochondrial genes follow the protocol more than the type.
     informative = ~(is_mitochondrial(genes) | is_ribosomal(genes))
     informative &= ~symbol_keys(genes["symbol"]).str.match(_DATE_LIKE).to_numpy(bool)
-    scores, residuals = profiles.marker_scores(summaries, informative), None
+    scores, residuals = profiles.marker_scores(summaries, class_profiles, informative), None
     if np.isfinite(scores).sum() < 4:
         names = examples(study.name for study in studies)
         raise InputError(

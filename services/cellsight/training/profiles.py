@@ -11,6 +11,7 @@ from cellsight.bundles.drawing import Cells, normalise
 from cellsight.training.references import Study
 
 _CELLS_PER_CLASS = 3000
+_RIVALS = 10
 _CELLS_PER_PROTOTYPE, _PROTOTYPES_PER_CLASS = 40, 10
 
 
@@ -65,23 +66,37 @@ def class_profiles(summaries: list[ClassSummary]) -> Floats:
     return np.asarray(profiles / profiles.sum(axis=1, keepdims=True), np.float32)
 
 
-def marker_scores(summaries: list[ClassSummary], eligible: Bools) -> Floats:
-    """Each gene's F-score between classes, averaged over the studies that measured it."""
-    score, voices = np.zeros((2, len(eligible)))
-    for summary in summaries:
-        # Between the classes' sizes and an even say, so that rare types get markers too.
-        say = np.sqrt(summary.n_cells) / np.sqrt(summary.n_cells).sum()
-        between = say @ (summary.log_mean - say @ summary.log_mean) ** 2
-        f_score = between / (say @ summary.log_variance + 0.05)
-        # What chance alone gives, which is much for small classes.
-        chance = (say * (1 - say) / np.maximum(summary.n_cells, 1)) @ summary.log_variance
-        f_score -= chance / (say @ summary.log_variance + 0.05)
-        voice = (
-            summary.measured * np.log1p(summary.n_counts.sum()) * ((summary.n_cells > 0).sum() - 1)
-        )
-        score, voices = score + voice * f_score, voices + voice
-    detected = sum(summary.n_detected for summary in summaries) >= 5
-    return np.where(eligible & detected, score / np.maximum(voices, 1e-9), -np.inf)
+def _contrast(summaries: list[ClassSummary], a: int, b: int) -> Floats:
+    """Each gene's t-score for class ``a`` over ``b``, averaged over the studies that can tell."""
+    total, voices = np.zeros((2, len(summaries[0].measured)))
+    for s in summaries:
+        if s.n_cells[a] and s.n_cells[b]:
+            # The cap keeps large classes from making tiny differences look like markers.
+            n = np.minimum(s.n_cells[[a, b]], 300)
+            variance = s.log_variance[[a, b]] + s.log_variance[s.n_cells > 0].mean(axis=0) + 0.05
+            voice = s.measured * np.sqrt(n.min())
+            total += voice * (s.log_mean[a] - s.log_mean[b]) / np.sqrt((1 / n) @ variance)
+            voices += voice
+    return total / np.maximum(voices, 1e-9)
+
+
+def marker_scores(summaries: list[ClassSummary], profiles: Floats, eligible: Bools) -> Floats:
+    """Higher for a gene that leads the contrast of some two classes.
+
+    Ranking within each pair gives close and rare types their markers, where one F-score over all
+    classes spends the genes on what parts the lineages.
+    """
+    usable = eligible & (sum(summary.n_detected for summary in summaries) >= 5)
+    best, likeness = (
+        np.full(len(usable), float(len(usable))),
+        np.sqrt(profiles) @ np.sqrt(profiles).T,
+    )
+    for a, others in enumerate(np.argsort(-likeness, axis=1)[:, : _RIVALS + 1]):
+        for b in others[others != a]:
+            contrast = np.where(usable, _contrast(summaries, a, b), 0)
+            rank = np.argsort(-contrast, kind="stable").argsort()
+            best = np.where(contrast > 0, np.minimum(best, rank), best)
+    return np.where(usable, -best, -np.inf)
 
 
 def prototypes(

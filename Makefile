@@ -1,0 +1,83 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DATA ?= $(CELLSIGHT_TEST_DATA)
+SEED ?= 0
+BUILT_IN := services/cellsight/bundles/builtin
+export ORT_DISABLE_TELEMETRY := 1
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+.PHONY: demo test lint protos requirements c1-ht pbmc stack stack-down test-stack soak images \
+	bench-annotation bench-chips bench-qc bench-reads bench-cluster
+
+demo: .venv/base.done
+	$(BIN)/cellsight demo --out demo
+
+test: .venv/all.done
+	OMP_NUM_THREADS=1 CELLSIGHT_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --ignore tests/stack
+
+lint: .venv/all.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cellsight needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/base.done: requirements.txt pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable .
+	touch $@
+
+.venv/all.done: requirements.txt pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --no-deps --requirement requirements.txt --editable .
+	touch $@ .venv/base.done
+
+requirements: | $(BIN)/python
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file requirements.txt
+
+protos: .venv/all.done
+	$(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=services --pyi_out=services protos/cellsight/v1/*.proto
+
+# The old bundle stays until the new one is whole.
+c1-ht pbmc: .venv/all.done
+	@test -d "$(DATA)" || { echo "Set CELLSIGHT_TEST_DATA: see docs/development.md"; exit 2; }
+	rm -rf build/$@
+	$(BIN)/python -m cellsight.training.builtin.$(subst -,_,$@) build/$@ "$(DATA)" $(SEED)
+	rm -rf $(BUILT_IN)/$@ && mv build/$@ $(BUILT_IN)/$@
+
+.stack/tools.done: infra/local/install.sh infra/local/onnxruntime_backend.py infra/local/kafka/pom.xml
+	infra/local/install.sh
+	touch $@
+
+stack: .venv/all.done .stack/tools.done
+	$(BIN)/python -m infra.local.stack up
+
+stack-down:
+	$(BIN)/python -m infra.local.stack down
+
+test-stack: .venv/all.done .stack/tools.done
+	.stack/tools/conda/bin/buf lint protos
+	$(BIN)/pytest tests/stack
+
+soak: .venv/all.done .stack/tools.done
+	CELLSIGHT_SOAK_RUNS=200 $(BIN)/pytest tests/stack/test_faults.py -k disturbed -s
+
+images:
+	docker/build.sh
+
+bench-annotation: .venv/all.done .peers/done
+	$(BIN)/python -m benchmarks.annotation $(PARTS)
+
+bench-chips bench-qc bench-reads: bench-%: .venv/all.done
+	$(BIN)/python -m benchmarks.$* $(PARTS)
+
+bench-cluster: .venv/all.done .stack/tools.done
+	$(BIN)/python -m benchmarks.cluster $(PARTS)
+
+.peers/done: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .peers
+	.peers/bin/pip install --quiet --requirement $<
+	touch $@

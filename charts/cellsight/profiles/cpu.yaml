@@ -1,0 +1,3 @@
+# No GPU: Triton and training run on CPUs.
+gpu:
+  enabled: false

@@ -1,0 +1,158 @@
+{{/* Most helpers take (list $ COMPONENT). */}}
+
+{{- define "cellsight.name" -}}
+{{- $release := (first .).Release.Name -}}
+{{- printf "%s-%s" (ternary $release (printf "%s-cellsight" $release) (contains "cellsight" $release) | trunc 45 | trimSuffix "-") (last .) -}}
+{{- end }}
+
+{{- define "cellsight.release" -}}
+app.kubernetes.io/name: cellsight
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{- define "cellsight.selector" -}}
+{{ include "cellsight.release" (first .) }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "cellsight.metadata" -}}
+name: {{ include "cellsight.name" . }}
+labels:
+  {{- include "cellsight.selector" . | nindent 2 }}
+  app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+  app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end }}
+
+{{- define "cellsight.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* What every pod has: Pod Security `restricted`, and no token unless it is the gateway. */}}
+{{- define "cellsight.pod" -}}
+automountServiceAccountToken: {{ and (eq (last .) "gateway") (first .).Values.training.enabled }}
+# Kubernetes would otherwise set variables such as CELLSIGHT_GATEWAY_PORT for each Service.
+enableServiceLinks: false
+imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: { type: RuntimeDefault }
+{{- end }}
+
+{{- define "cellsight.container" -}}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+{{- end }}
+
+{{- define "cellsight.spread" -}}
+topologySpreadConstraints:
+{{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+  - topologyKey: {{ . }}
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {{- include "cellsight.selector" $ | nindent 8 }}
+{{- end }}
+{{- end }}
+
+{{- define "cellsight.onGpu" -}}
+{{- if .Values.gpu.enabled }}
+nodeSelector: {{ toJson .Values.gpu.nodeSelector }}
+tolerations: {{ toJson .Values.gpu.tolerations }}
+{{- with .Values.gpu.runtimeClassName }}
+runtimeClassName: {{ . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* (list $ RESOURCES) */}}
+{{- define "cellsight.withGpu" -}}
+{{- $gpu := ternary (dict "limits" (dict "nvidia.com/gpu" "1")) dict (first .).Values.gpu.enabled -}}
+{{- toJson (merge (deepCopy (last .)) $gpu) -}}
+{{- end }}
+
+{{/* The Secrets that a component reads as files, by folder under /etc/cellsight, with their keys. */}}
+{{- define "cellsight.files" -}}
+{{- $v := (first .).Values }}{{ $component := last . }}
+{{- if $v.s3.caSecret }}
+s3: { secret: {{ $v.s3.caSecret }}, keys: [ca.crt] }
+{{- end }}
+{{- if and $v.kafka.caSecret (not (has $component (list "training" "test"))) }}
+kafka: { secret: {{ $v.kafka.caSecret }}, keys: [ca.crt] }
+{{- end }}
+{{- if and $v.triton.tlsSecret (hasKey $v.stages $component) }}
+triton: { secret: {{ $v.triton.tlsSecret }}, keys: [ca.crt] }
+{{- end }}
+{{- if and $v.auth.tlsSecret (or (hasKey $v.stages $component) (eq $component "gateway")) }}
+tls: { secret: {{ $v.auth.tlsSecret }}, keys: [tls.crt, tls.key] }
+{{- end }}
+{{- if eq $component "gateway" }}
+auth: { secret: {{ $v.auth.existingSecret }}, keys: [labs] }
+{{- end }}
+{{- end }}
+
+{{- define "cellsight.mounts" -}}
+- { name: scratch, mountPath: /tmp }
+{{- range $name, $_ := include "cellsight.files" . | fromYaml }}
+- { name: {{ $name }}, mountPath: /etc/cellsight/{{ $name }}, readOnly: true }
+{{- end }}
+{{- end }}
+
+{{/* (list $ SCRATCH COMPONENT) */}}
+{{- define "cellsight.volumes" -}}
+- { name: scratch, emptyDir: { sizeLimit: {{ index . 1 }} } }
+{{- range $name, $file := include "cellsight.files" . | fromYaml }}
+- name: {{ $name }}
+  secret:
+    secretName: {{ $file.secret }}
+    items: {{- range $file.keys }}
+      - { key: {{ . }}, path: {{ . }} }
+    {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "cellsight.env" -}}
+{{- $root := first . }}{{ $v := $root.Values }}{{ $component := last . }}
+{{- $files := include "cellsight.files" . | fromYaml }}
+{{- $plain := dict
+  "S3_ENDPOINT" $v.s3.endpoint "S3_PUBLIC_ENDPOINT" $v.s3.publicEndpoint "S3_REGION" $v.s3.region
+  "BUCKET" $v.s3.bucket "MODELS_BUCKET" $v.s3.modelsBucket "INBOX_ARN" $v.s3.inboxArn
+  "KAFKA_SERVERS" $v.kafka.servers "KAFKA_PROTOCOL" $v.kafka.protocol "KAFKA_MECHANISM" $v.kafka.mechanism
+  "TOPIC_PREFIX" $v.kafka.topicPrefix "PARTITIONS" $v.kafka.partitions "REPLICATION" $v.kafka.replication
+  "TRITON" (printf "%s:8001" (include "cellsight.name" (list $root "triton")))
+  "HOST" "0.0.0.0" "PORT" 50051 "METRICS_PORT" 9090 "SCRATCH" "/tmp/cellsight"
+  "GRACE_SECONDS" (sub $v.gracePeriodSeconds 20) "NAMESPACE" $root.Release.Namespace }}
+{{- range $folder, $names := dict
+  "s3" (dict "S3_CA_FILE" "ca.crt") "kafka" (dict "KAFKA_CA_FILE" "ca.crt") "triton" (dict "TRITON_CA_FILE" "ca.crt")
+  "tls" (dict "TLS_CERT_FILE" "tls.crt" "TLS_KEY_FILE" "tls.key") "auth" (dict "LABS_FILE" "labs") }}
+{{- range $name, $file := ternary $names dict (hasKey $files $folder) }}
+{{- $_ := set $plain $name (printf "/etc/cellsight/%s/%s" $folder $file) }}
+{{- end }}
+{{- end }}
+{{- if and (eq $component "gateway") $v.training.enabled }}
+{{- $_ := set $plain "TRAINING_TEMPLATE" "/etc/cellsight/training/job.json" }}
+{{- end }}
+{{- range $name, $value := $v.settings }}
+{{- $_ := set $plain (trimPrefix "CELLSIGHT_" $name) $value }}
+{{- end }}
+{{- range $name, $value := $plain }}
+{{- if $value }}
+- { name: CELLSIGHT_{{ $name }}, value: {{ $value | toString | quote }} }
+{{- end }}
+{{- end }}
+{{- $secret := dict "S3_ACCESS_KEY" (list $v.s3.existingSecret "accessKey") "S3_SECRET_KEY" (list $v.s3.existingSecret "secretKey") }}
+{{- if and $v.kafka.existingSecret (ne $component "training") }}
+{{- $_ := merge $secret (dict "KAFKA_USERNAME" (list $v.kafka.existingSecret "username") "KAFKA_PASSWORD" (list $v.kafka.existingSecret "password")) }}
+{{- end }}
+{{- if hasKey $v.stages $component }}
+{{- $_ := set $secret "SERVICE_TOKEN" (list $v.auth.existingSecret "serviceToken") }}
+{{- end }}
+{{- range $name, $from := $secret }}
+- { name: CELLSIGHT_{{ $name }}, valueFrom: { secretKeyRef: { name: {{ first $from }}, key: {{ last $from }} } } }
+{{- end }}
+{{- end }}

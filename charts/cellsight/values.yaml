@@ -1,0 +1,134 @@
+# Values left empty have no safe default. Rendering stops and names any that is needed.
+
+image:
+  # The runtime image that you built from docker/Dockerfile.
+  repository: ""
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+s3:
+  # With its scheme, such as https://s3.example.org. The service must honour If-None-Match.
+  endpoint: ""
+  # Where labs' clients reach the same service, if that differs. Presigned links point there.
+  publicEndpoint: ""
+  region: us-east-1
+  bucket: cellsight
+  # Triton's model repository.
+  modelsBucket: cellsight-models
+  # Keys: accessKey, secretKey.
+  existingSecret: ""
+  # Key: ca.crt, for a private authority.
+  caSecret: ""
+  # MinIO's Kafka target, such as arn:minio:sqs::INBOX:kafka. Without it, the inbox is only listed.
+  inboxArn: ""
+
+kafka:
+  # host:port, with commas between. KEDA connects from its own namespace, so give full names.
+  servers: ""
+  protocol: SASL_SSL
+  mechanism: SCRAM-SHA-512
+  # Keys: username, password.
+  existingSecret: ""
+  # Key: ca.crt.
+  caSecret: ""
+  topicPrefix: cellsight
+  # Of each stage's topic, and so the most replicas that a stage can use. It can grow, never shrink.
+  partitions: 8
+  # -1 takes the brokers' default.
+  replication: -1
+
+auth:
+  # Keys: labs (lines from `cellsight cluster token`) and serviceToken (any long secret).
+  existingSecret: ""
+  # A kubernetes.io/tls Secret with ca.crt, for the gateway's and the stages' gRPC ports.
+  # Without it, tokens cross the cluster's network in the clear.
+  tlsSecret: ""
+
+# A stopping worker gets this long to finish its task. A longer task is done again elsewhere.
+gracePeriodSeconds: 600
+
+# More CELLSIGHT_* variables for every service, such as CELLSIGHT_WINDOW: "16".
+settings: {}
+
+gateway:
+  replicas: 2
+  resources: { requests: { cpu: 100m, memory: 384Mi }, limits: { memory: 2Gi } }
+  scratch: 10Gi
+
+# Requests cover the measured peak on a chip and on 100,000 cells, and limits leave room for a million.
+# `scratch` holds a task's inputs and outputs.
+stages:
+  ingest:
+    { replicas: 1, maxReplicas: 8, scratch: 100Gi, resources: { requests: { cpu: "1", memory: 1Gi }, limits: { memory: 8Gi } } }
+  doublets:
+    { replicas: 1, maxReplicas: 4, scratch: 2Gi, resources: { requests: { cpu: 250m, memory: 384Mi }, limits: { memory: 1Gi } } }
+  expression:
+    { replicas: 1, maxReplicas: 4, scratch: 30Gi, resources: { requests: { cpu: "1", memory: 2Gi }, limits: { memory: 8Gi } } }
+  imaging:
+    { replicas: 1, maxReplicas: 8, scratch: 2Gi, resources: { requests: { cpu: "1", memory: 768Mi }, limits: { memory: 3Gi } } }
+  annotation:
+    { replicas: 1, maxReplicas: 8, scratch: 2Gi, resources: { requests: { cpu: 250m, memory: 384Mi }, limits: { memory: 3Gi } } }
+  reporting:
+    { replicas: 1, maxReplicas: 4, scratch: 60Gi, resources: { requests: { cpu: "1", memory: 2Gi }, limits: { memory: 8Gi } } }
+
+# For Triton and training Jobs. With `enabled: false` both run on CPUs.
+gpu:
+  enabled: true
+  nodeSelector: { nvidia.com/gpu.present: "true" }
+  tolerations: [{ key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }]
+  # Where the NVIDIA runtime isn't the nodes' default.
+  runtimeClassName: ""
+
+triton:
+  # NVIDIA's tritonserver image (a -py3 tag), from NVIDIA's registry or your mirror of it.
+  image: ""
+  replicas: 1
+  maxReplicas: 4
+  resources: { requests: { cpu: "2", memory: 4Gi }, limits: { memory: 16Gi } }
+  # A kubernetes.io/tls Secret with ca.crt, for the name <release>-cellsight-triton.
+  tlsSecret: ""
+
+training:
+  enabled: false
+  # The training image from docker/Dockerfile, with its tag.
+  image: ""
+  resources: { requests: { cpu: "4", memory: 12Gi }, limits: { memory: 32Gi } }
+  scratch: 100Gi
+  deadlineSeconds: 172800
+
+autoscaling:
+  # none: `replicas`. hpa: stages by CPU, from `replicas`. keda: stages by lag, from zero, and Triton by queue time.
+  mode: none
+  # With keda: where Triton's metrics can be queried.
+  prometheusAddress: ""
+  # Waiting tasks a replica, and the wait in Triton's queue, above which replicas are added.
+  lagThreshold: 2
+  tritonQueueMilliseconds: 100
+
+networkPolicy:
+  enabled: true
+  # Peers that may call the gateway. Empty means any, since each call needs a token.
+  gatewayFrom: []
+  # Peers that may read metrics.
+  metricsFrom: [{ namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: monitoring } } }]
+  # Rules that reach Kafka, S3 and the API server. If any is given, all else outward but DNS and Triton is denied.
+  egress: []
+
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  tlsSecret: ""
+  # The controller must speak gRPC to the gateway, or GRPCS with auth.tlsSecret.
+  annotations: {}
+
+monitoring:
+  # A ServiceMonitor and alert rules, which need the Prometheus operator, and a Grafana dashboard.
+  enabled: false
+  labels: {}
+
+test:
+  # Key: token, a lab's, with which `helm test` submits the demo.
+  existingSecret: ""

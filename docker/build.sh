@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Builds the images with buildah, and runs the demo in the runtime image as a user with a read-only root.
+#   BASE     a Debian 12 image. Without one, debootstrap makes it, so that nothing is pulled.
+#   TARGETS  "runtime" by default; "runtime training" for both.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+version=$(sed -n 's/^__version__ = "\(.*\)"/\1/p' services/cellsight/__init__.py)
+
+if [ -z "${BASE:-}" ]; then
+  BASE=localhost/cellsight-base:12
+  if ! buildah inspect --type image "$BASE" >/dev/null 2>&1; then
+    root=$(mktemp -d)
+    debootstrap --variant=minbase --include=ca-certificates bookworm "$root" >/dev/null
+    chmod 755 "$root"
+    container=$(buildah from scratch)
+    buildah add --quiet "$container" "$root" /
+    buildah commit --quiet --rm "$container" "$BASE"
+    rm -rf "$root"
+  fi
+fi
+
+# The host's authorities are lent to the build, for package mirrors with their own.
+authorities=/etc/ssl/certs/ca-certificates.crt
+for target in ${TARGETS:-runtime}; do
+  buildah build --isolation chroot --layers --build-arg BASE="$BASE" --target "$target" \
+    --volume "$authorities:/run/host-ca.crt:ro" --build-arg PIP_CERT=/run/host-ca.crt \
+    --file docker/Dockerfile --tag "localhost/cellsight-$target:$version" .
+done
+
+podman --runtime runc --cgroup-manager cgroupfs --events-backend none run --rm --pull never \
+  --cgroups no-conmon --cgroup-parent cellsight --network none --read-only --cap-drop all \
+  --security-opt no-new-privileges --tmpfs /tmp:rw,mode=1777 --entrypoint sh \
+  "localhost/cellsight-runtime:$version" \
+  -c 'test "$(id -u)" != 0 && ! touch /opt/probe 2>/dev/null && cellsight demo --out /tmp/demo'
