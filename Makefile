@@ -6,7 +6,7 @@ BUILT_IN := services/cellsight/bundles/builtin
 export ORT_DISABLE_TELEMETRY := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint protos requirements c1-ht pbmc stack stack-down test-stack soak images \
+.PHONY: demo test test-install lint protos requirements c1-ht pbmc stack stack-down test-stack soak images \
 	bench-annotation bench-chips bench-qc bench-reads bench-cluster
 
 demo: .venv/base.done
@@ -14,6 +14,9 @@ demo: .venv/base.done
 
 test: .venv/all.done
 	OMP_NUM_THREADS=1 CELLSIGHT_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --ignore tests/stack
+
+test-install: .venv/all.done
+	tests/install.sh
 
 lint: .venv/all.done
 	$(BIN)/ruff check .

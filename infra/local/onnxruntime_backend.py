@@ -15,15 +15,22 @@ class TritonPythonModel:
         self.outputs = [output["name"] for output in config["output"]]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        self.session = onnxruntime.InferenceSession(Path(triton.get_model_dir()) / "model.onnx", options)
+        self.session = onnxruntime.InferenceSession(
+            Path(triton.get_model_dir()) / "model.onnx", options
+        )
 
     def execute(self, requests):
-        rows = [triton.get_input_tensor_by_name(request, self.input).as_numpy() for request in requests]
+        rows = [
+            triton.get_input_tensor_by_name(request, self.input).as_numpy() for request in requests
+        ]
         cuts = np.cumsum([len(part) for part in rows])[:-1]
         merged = self.session.run(self.outputs, {self.input: np.concatenate(rows)})
         return [
             triton.InferenceResponse(
-                [triton.Tensor(name, np.ascontiguousarray(a)) for name, a in zip(self.outputs, arrays, strict=True)]
+                [
+                    triton.Tensor(name, np.ascontiguousarray(a))
+                    for name, a in zip(self.outputs, arrays, strict=True)
+                ]
             )
             for arrays in zip(*(np.split(output, cuts) for output in merged), strict=True)
         ]

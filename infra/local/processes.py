@@ -29,7 +29,9 @@ def get(url, ca_file=None):
     """The body if the answer is 200, else None."""
     handlers = [urllib.request.ProxyHandler({})]
     if ca_file:
-        handlers.append(urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=ca_file)))
+        handlers.append(
+            urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=ca_file))
+        )
     try:
         with urllib.request.build_opener(*handlers).open(url, timeout=5) as response:
             return response.read().decode() or "ok"
@@ -79,9 +81,15 @@ class Processes:
 
     def start(self, name, command, environment=None):
         if self.pid(name):
-            return
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("CELLSIGHT_", "AWS_"))}
-        quiet = {"ORT_DISABLE_TELEMETRY": "1", "AWS_EC2_METADATA_DISABLED": "true", "MINIO_UPDATE": "off"}
+            return None
+        inherited = {
+            k: v for k, v in os.environ.items() if not k.startswith(("CELLSIGHT_", "AWS_"))
+        }
+        quiet = {
+            "ORT_DISABLE_TELEMETRY": "1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "MINIO_UPDATE": "off",
+        }
         with self.log(name).open("ab") as log:
             child = subprocess.Popen(
                 [str(word) for word in command],
@@ -94,6 +102,7 @@ class Processes:
             )
         self._children = [c for c in self._children if c.poll() is None] + [child]
         (self.folder / f"{name}.pid").write_text(f"{child.pid} {_start_time(child.pid)}")
+        return child
 
     def await_ready(self, name, condition):
         def ready():

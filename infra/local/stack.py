@@ -11,7 +11,14 @@ from infra.local.processes import BIN, TOOLS, Processes, get
 
 SERVICES = ("ingest", "doublets", "expression", "imaging", "annotation", "reporting", "gateway")
 CELLSIGHT = (sys.executable, "-m", "cellsight.cli")
-_KAFKA = ("java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{TOOLS}/kafka/*")
+_KAFKA = (
+    "java",
+    "-Xmx512m",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-cp",
+    f"{TOOLS}/kafka/*",
+)
 _TRITON_PACKAGES = TOOLS / "triton/lib/python3.11/site-packages"
 
 
@@ -22,12 +29,24 @@ class Stack(Processes):
         super().__init__(folder)
         self.folder.chmod(0o700)
         self.settings = settings
-        self.certificate, self.key = self.folder / "certs/public.crt", self.folder / "certs/private.key"
+        self.certificate, self.key = (
+            self.folder / "certs/public.crt",
+            self.folder / "certs/private.key",
+        )
         if not self.certificate.exists():
             self.certificate.parent.mkdir(exist_ok=True)
-            names = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1"]
+            names = [
+                "-subj",
+                "/CN=localhost",
+                "-addext",
+                "subjectAltName=DNS:localhost,IP:127.0.0.1",
+            ]
             files = ["-keyout", self.key, "-out", self.certificate]
-            subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *names, *files], check=True, capture_output=True)
+            subprocess.run(
+                ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *names, *files],
+                check=True,
+                capture_output=True,
+            )
 
     def secret(self, name):
         file = self.folder / f"{name}.secret"
@@ -47,11 +66,18 @@ class Stack(Processes):
             "inbox_arn": "arn:minio:sqs::INBOX:kafka",
             "scratch": self.folder / "scratch",
         }
-        return {f"CELLSIGHT_{k.upper()}": str(v) for k, v in (addresses | self.settings | settings).items()}
+        return {
+            f"CELLSIGHT_{k.upper()}": str(v)
+            for k, v in (addresses | self.settings | settings).items()
+        }
 
     def start_kafka(self):
         """With a second listener for SASL over TLS, whose user is `cellsight`."""
-        listeners = {"PLAINTEXT": "kafka", "SASL_SSL": "kafka-tls", "CONTROLLER": "kafka-controller"}
+        listeners = {
+            "PLAINTEXT": "kafka",
+            "SASL_SSL": "kafka-tls",
+            "CONTROLLER": "kafka-controller",
+        }
         listening = ",".join(f"{kind}://{self.address(name)}" for kind, name in listeners.items())
         (self.folder / "kafka.pem").write_text(self.key.read_text() + self.certificate.read_text())
         properties = {
@@ -75,11 +101,25 @@ class Stack(Processes):
             "broker.session.timeout.ms": 4000,
             "auto.create.topics.enable": "false",
         }
-        (self.folder / "kafka.properties").write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
+        (self.folder / "kafka.properties").write_text(
+            "".join(f"{k}={v}\n" for k, v in properties.items())
+        )
         if not (self.folder / "kafka-data").exists():
             user = f"SCRAM-SHA-512=[name=cellsight,password={self.secret('kafka')}]"
-            options = ["--standalone", "--cluster-id=cellsight-local-stack0", "--add-scram", user, "-c", "kafka.properties"]
-            subprocess.run([*_KAFKA, "kafka.tools.StorageTool", "format", *options], cwd=self.folder, check=True, capture_output=True)
+            options = [
+                "--standalone",
+                "--cluster-id=cellsight-local-stack0",
+                "--add-scram",
+                user,
+                "-c",
+                "kafka.properties",
+            ]
+            subprocess.run(
+                [*_KAFKA, "kafka.tools.StorageTool", "format", *options],
+                cwd=self.folder,
+                check=True,
+                capture_output=True,
+            )
         self.start("kafka", [*_KAFKA, "kafka.Kafka", "kafka.properties"])
 
         def listens():
@@ -89,12 +129,36 @@ class Stack(Processes):
         self.await_ready("kafka", listens)
 
     def start_minio(self, name="minio", *, tls=False):
-        environment = {"MINIO_ROOT_USER": "cellsight", "MINIO_ROOT_PASSWORD": self.secret("minio"), "MINIO_BROWSER": "off"}
+        environment = {
+            "MINIO_ROOT_USER": "cellsight",
+            "MINIO_ROOT_PASSWORD": self.secret("minio"),
+            "MINIO_BROWSER": "off",
+        }
         if not tls:
-            target = {"ENABLE": "on", "BROKERS": self.address("kafka"), "TOPIC": "cellsight.inbox", "QUEUE_DIR": self.folder / "minio-events"}
-            environment |= {f"MINIO_NOTIFY_KAFKA_{key}_INBOX": value for key, value in target.items()}
+            target = {
+                "ENABLE": "on",
+                "BROKERS": self.address("kafka"),
+                "TOPIC": "cellsight.inbox",
+                "QUEUE_DIR": self.folder / "minio-events",
+            }
+            environment |= {
+                f"MINIO_NOTIFY_KAFKA_{key}_INBOX": value for key, value in target.items()
+            }
         certificates = "certs" if tls else "no-certs"
-        self.start(name, [BIN / "minio", "server", f"{name}-data", "--address", self.address(name), "--certs-dir", certificates, "--quiet"], environment)
+        self.start(
+            name,
+            [
+                BIN / "minio",
+                "server",
+                f"{name}-data",
+                "--address",
+                self.address(name),
+                "--certs-dir",
+                certificates,
+                "--quiet",
+            ],
+            environment,
+        )
         health = f"http{'s' * tls}://{self.address(name)}/minio/health/cluster"
         self.await_ready(name, lambda: get(health, self.certificate))
 
@@ -102,13 +166,29 @@ class Stack(Processes):
         server, python = _TRITON_PACKAGES / "pytriton/tritonserver", TOOLS / "triton/bin/python"
         ask = "import sysconfig; print(sysconfig.get_config_var('LIBDIR'))"
         libraries = subprocess.check_output([python, "-c", ask], text=True).strip()
-        repository = [f"--model-repository=s3://http://{self.address('minio')}/cellsight-models", "--model-control-mode=explicit"]
-        command = [server / "bin/tritonserver", *(arguments or repository), f"--backend-directory={server}/backends"]
+        repository = [
+            f"--model-repository=s3://http://{self.address('minio')}/cellsight-models",
+            "--model-control-mode=explicit",
+        ]
+        command = [
+            server / "bin/tritonserver",
+            *(arguments or repository),
+            f"--backend-directory={server}/backends",
+        ]
         command += ["--allow-gpu-metrics=false", "--exit-timeout-secs=2"]
-        for kind, port in (("grpc", name), ("http", f"{name}-http"), ("metrics", f"{name}-metrics")):
+        for kind, port in (
+            ("grpc", name),
+            ("http", f"{name}-http"),
+            ("metrics", f"{name}-metrics"),
+        ):
             command += [f"--{kind}-address=127.0.0.1", f"--{kind}-port={self.port(port)}"]
         if tls:
-            command += ["--grpc-use-ssl=true", f"--grpc-server-cert={self.certificate}", f"--grpc-server-key={self.key}", f"--grpc-root-cert={self.certificate}"]
+            command += [
+                "--grpc-use-ssl=true",
+                f"--grpc-server-cert={self.certificate}",
+                f"--grpc-server-key={self.key}",
+                f"--grpc-root-cert={self.certificate}",
+            ]
         environment = {
             "PATH": f"{python.parent}:/usr/bin:/bin",
             "LD_LIBRARY_PATH": f"{_TRITON_PACKAGES}/nvidia_pytriton.libs:{libraries}",
@@ -123,11 +203,17 @@ class Stack(Processes):
     def start_service(self, service, name=None, environment=None, **settings):
         name = name or service
         ports = {"port": self.port(name), "metrics_port": self.port(f"{name}-metrics")}
-        self.start(name, [*CELLSIGHT, "serve", service], self.environment(**ports, **settings) | (environment or {}))
+        self.start(
+            name,
+            [*CELLSIGHT, "serve", service],
+            self.environment(**ports, **settings) | (environment or {}),
+        )
 
     def await_services(self, *names):
         for name in names or SERVICES:
-            self.await_ready(name, lambda name=name: get(f"http://{self.address(f'{name}-metrics')}/readyz"))
+            self.await_ready(
+                name, lambda name=name: get(f"http://{self.address(f'{name}-metrics')}/readyz")
+            )
 
     def kill(self, *names):
         self.stop(*names, number=signal.SIGKILL)
@@ -151,6 +237,8 @@ if __name__ == "__main__":
     stack = Stack(Path(__file__).resolve().parents[2] / ".stack" / "run")
     if sys.argv[1:] == ["up"]:
         stack.up()
-        print(f"Logs and data are in {stack.folder}. To use it:\n  export CELLSIGHT_GATEWAY={stack.address('gateway')}")
+        print(
+            f"Logs and data are in {stack.folder}. To use it:\n  export CELLSIGHT_GATEWAY={stack.address('gateway')}"
+        )
     else:
         stack.down()

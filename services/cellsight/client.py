@@ -83,7 +83,10 @@ class Client:
         self._stubs = stubs(self._channel, api.DESCRIPTOR.services_by_name["GatewayService"])
         timeout = urllib3.Timeout(connect=10, read=300)
         self._http = urllib3.PoolManager(
-            ca_certs=settings.s3_ca_file and str(settings.s3_ca_file), timeout=timeout, retries=False, blocksize=_BLOCK
+            ca_certs=settings.s3_ca_file and str(settings.s3_ca_file),
+            timeout=timeout,
+            retries=False,
+            blocksize=_BLOCK,
         )
 
     def close(self) -> None:

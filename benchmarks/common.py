@@ -1,0 +1,106 @@
+"""What the benchmarks share: the real data, measuring a whole process, and reporting against targets."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+CELLSIGHT = [sys.executable, "-m", "cellsight.cli"]
+# Models and large inputs are kept here, so that a benchmark's parts can run one at a time.
+WORK = Path(__file__).resolve().parents[1] / "build" / "benchmarks"
+_missed = []
+
+
+def real_data():
+    if "CELLSIGHT_TEST_DATA" not in os.environ:
+        sys.exit("Set CELLSIGHT_TEST_DATA: see docs/development.md")
+    return Path(os.environ["CELLSIGHT_TEST_DATA"]).resolve()
+
+
+def scratch():
+    WORK.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(dir=WORK)
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    gigabytes: float
+
+    def __str__(self):
+        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+
+
+# Linux counts a parent's memory into its child's peak, so a small process starts the measured one.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def measure(*command):
+    """Wall time and peak resident memory of a whole process."""
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)], capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    return Cost(time.perf_counter() - started, int(done.stdout) * 1024 / 1e9)
+
+
+def target(what, value, *, least=-np.inf, most=np.inf):
+    met = least <= value <= most
+    bound = f"at least {least:g}" if least > -np.inf else f"at most {most:g}"
+    print(f"{'met   ' if met else 'MISSED'} {what}: {value:.4g} ({bound})", flush=True)
+    if not met:
+        _missed.append(what)
+
+
+def run_parts(*parts):
+    """Those named on the command line, or all."""
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            print(f"\n== {part.__name__}", flush=True)
+            part()
+    sys.exit(bool(_missed))
+
+
+def many_cells(n):
+    """An .h5ad of ``n`` cells: pbmc3k's, resampled, each thinned to nine tenths of its counts."""
+    path = WORK / f"cells-{n}.h5ad"
+    if path.exists():
+        return path
+    WORK.mkdir(parents=True, exist_ok=True)
+    real, rng = anndata.read_h5ad(real_data() / "counts/pbmc3k.h5ad"), np.random.default_rng(0)
+    picked, partial = rng.integers(real.n_obs, size=n), path.with_suffix(".partial")
+    labels = pd.DataFrame(
+        {"cell_type": real.obs["cell_type"].to_numpy()[picked]},
+        index=[f"cell{i}" for i in range(n)],
+    )
+    anndata.AnnData(
+        sparse.csr_matrix((n, real.n_vars), dtype=np.float32), labels, real.var
+    ).write_h5ad(partial)
+    with h5py.File(partial, "a") as root:
+        del root["X"]
+        for rows in np.array_split(picked, n // 20_000 + 1):
+            part = real.X[rows]
+            part.data = rng.binomial(part.data, 0.9).astype(np.float32)
+            part.eliminate_zeros()
+            if "X" in root:
+                anndata.io.sparse_dataset(root["X"]).append(part)
+            else:
+                anndata.io.write_elem(
+                    root, "X", part, dataset_kwargs={"maxshape": (None,), "chunks": True}
+                )
+    return partial.rename(path)

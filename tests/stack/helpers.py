@@ -1,0 +1,111 @@
+import json
+import os
+import signal
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import anndata
+import kafka
+import numpy as np
+import pandas as pd
+
+from cellsight.runtime.cluster_settings import ClusterSettings
+from cellsight.runtime.s3_store import S3Store
+from cellsight.v1 import gateway_pb2 as api
+from infra.local.processes import until
+
+
+def settings_of(stack, **changes):
+    given = {
+        name.removeprefix("CELLSIGHT_").lower(): value
+        for name, value in stack.environment(**changes).items()
+    }
+    return ClusterSettings(**{name: value for name, value in given.items() if name != "gateway"})
+
+
+def bucket_of(stack):
+    return S3Store(settings_of(stack), "cellsight")
+
+
+def ended(client, run_id, seconds=240):
+    """The run's last status. Unlike `Client.wait`, it can't hang a test."""
+    until(
+        lambda: client.get(run_id).status.state >= api.STATE_SUCCEEDED,
+        f"run {run_id} to end",
+        seconds,
+    )
+    return client.get(run_id).status
+
+
+def results_in(folder):
+    cells = pd.read_csv(Path(folder) / "cells.csv")
+    counts = Path(folder) / "cells.h5ad"
+    return cells, anndata.read_h5ad(counts).obsm.get("probabilities", []) if counts.exists() else []
+
+
+def results_of(client, run_id):
+    status = ended(client, run_id)
+    assert status.state == api.STATE_SUCCEEDED, status.message
+    with tempfile.TemporaryDirectory() as folder:
+        client.download(run_id, folder)
+        return results_in(folder)
+
+
+def assert_same(found, expected):
+    # cells.csv is rounded to four decimals, so its numbers may be one last digit apart.
+    pd.testing.assert_frame_equal(found[0], expected[0], rtol=0, atol=1.5e-4)
+    np.testing.assert_allclose(found[1], expected[1], rtol=0, atol=1e-4)
+
+
+def logged(stack, service, event, **fields):
+    lines = [
+        json.loads(line)
+        for line in stack.log(service).read_text().splitlines(keepends=True)
+        if line.endswith("}\n")
+    ]
+    return [line for line in lines if line["event"] == event and fields.items() <= line.items()]
+
+
+def messages(stack, topic):
+    """All that a topic holds."""
+    consumer = kafka.KafkaConsumer(
+        bootstrap_servers=stack.address("kafka"), auto_offset_reset="earliest"
+    )
+    partition, found = kafka.TopicPartition(f"cellsight.{topic}", 0), []
+    consumer.assign([partition])
+    end = consumer.end_offsets([partition])[partition]
+    while len(found) < end:
+        found += consumer.poll(500).get(partition, [])
+    consumer.close()
+    return found
+
+
+def task_processes(stack, service):
+    children = [
+        int(pid)
+        for file in Path(f"/proc/{stack.pid(service)}/task").glob("*/children")
+        for pid in file.read_text().split()
+    ]
+    return [pid for pid in children if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+
+
+@contextmanager
+def frozen(stack, service):
+    """Holds a service's next task in mid-air, while the service itself lives on."""
+    pids = until(lambda: task_processes(stack, service), "a task process")
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield pids
+    finally:
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+
+def await_task(stack, service, run_id, n=1):
+    until(
+        lambda: len(logged(stack, service, "task started", run_id=run_id)) >= n,
+        f"{service} to start on {run_id}",
+    )

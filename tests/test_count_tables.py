@@ -1,0 +1,73 @@
+"""Count tables as people save them."""
+
+import pytest
+
+from cellsight import InputError
+from tests.samples import read_counts
+
+CLEAN = "gene,cell_1,cell_2,cell_3\nACTB,120,0,33.5\nCD3E,0,4,1\nMS4A1,7,0.25,1200\n"
+VALUES = [[120, 0, 7], [0, 4, 0.25], [33.5, 1, 1200]]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "s.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_counts(tmp_path / "s.csv", **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        SEMICOLONS,
+        "sep=;\n" + SEMICOLONS,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("gene", "GENE").rstrip(),
+        CLEAN.replace("\n", "\n\n,,,\n"),
+        "Counts of run 7,,,\nExported, 2024\n\n" + CLEAN,
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",", ", "),
+        CLEAN.removeprefix("gene,").replace(",", " "),
+        '"' + CLEAN.replace(",", '","').replace("\n", '"\n"').replace(".", ",")[:-1],
+        CLEAN + "Total,127,4.25,1234.5\n",
+        ",gene,cell_1,cell_2,cell_3\n0,ACTB,120,0,33.5\n1,CD3E,0,4,1\n2,MS4A1,7,0.25,1200\n",
+        "# featureCounts\nGeneid\tChr\tLength\tcell_1\tcell_2\tcell_3\nACTB\tchr7\t900\t120\t0\t33.5\nCD3E\tchr11\t800\t0\t4\t1\nMS4A1\tchr11\t700\t7\t0.25\t1200\n",
+        ",ACTB,CD3E,MS4A1\ncell_1,120,0,7\ncell_2,0,4,0.25\ncell_3,33.5,1,1200\n",
+    ],
+)
+def test_a_table_reads_as_the_clean_one(tmp_path, text):
+    found = read(tmp_path, text)
+    assert found.values.tolist() == VALUES
+    assert list(found.genes["symbol"]) == ["ACTB", "CD3E", "MS4A1"]
+    assert list(found.libraries["cell_id"]) == ["cell_1", "cell_2", "cell_3"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            "gene;cell_1;cell_2\nACTB;1.200;3\nCD3E;5;0\n",
+            "'1.200' in line 2, which could be a decimal or a thousands",
+        ),
+        (CLEAN.replace(",4,", ",,"), "'' in line 3, column cell_2"),
+        (CLEAN.replace(",4,", ",four,"), "'four' in line 3, column cell_2"),
+        (CLEAN + "CD4,1\n", "1 values in line 5, for 3 columns"),
+        (CLEAN.partition("\n")[2], "no header"),
+        ("x,a,b\nc,1,2\nd,3,4\n", "--genes-in"),
+        (CLEAN.encode("utf-16"), "utf-8"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
+
+
+def test_unnamed_and_numbered_cells(tmp_path):
+    assert read(tmp_path, "ACTB,CD3E\n5,1\n0,2\n").values.tolist() == [[5, 1], [0, 2]]
+    assert read(tmp_path, ",0,1\nACTB,5,0\nCD3E,1,2\n").values.tolist() == [[5, 1], [0, 2]]
+    assert read(tmp_path, "gene,only\nACTB,5\nCD3E,1\n").values.tolist() == [[5, 1]]
+    assert read(tmp_path, "x,a,b\nc,1,2\nd,3,4\n", genes_in="rows").values.tolist() == [
+        [1, 3],
+        [2, 4],
+    ]

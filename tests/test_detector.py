@@ -1,0 +1,220 @@
+"""Voting, training, evaluating and importing detectors."""
+
+import json
+import subprocess
+import sys
+
+import cv2
+import h5py
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from cellsight import InputError
+from cellsight.bundles.detector import detect, open_detector, resize, suppress
+from cellsight.doublets.voting import call_site
+from cellsight.evaluation.calls import call_scores
+from cellsight.evaluation.crop_sets import read_crop_sets, write_crop_set
+from cellsight.runtime.inference import OnnxInference
+from cellsight.training import imagedoubler
+from cellsight.training.builtin.c1_ht import rendered
+from cellsight.training.detector import DetectorRecipe, train_detector, validation_split
+from cellsight.training.detector_fit import paper_schedule
+from cellsight.training.detector_network import CellDetector
+from tests.samples import Steps
+
+
+@pytest.mark.parametrize(
+    ("votes", "call"),
+    [
+        ([0, 0, 1, 1, 2], "Singlet"),
+        ([0, 0, 2, 3, 1], "Doublet"),
+        ([1, 1, 2, 2, 0], "Doublet"),
+        ([0, 0, 0, 2, 2], "Missing"),
+    ],
+)
+def test_ties_go_doublet_then_singlet_and_ask_for_review(votes, call):
+    verdict = call_site([np.full(n, 0.99) for n in votes], 0.7)
+    assert (verdict.call, verdict.doubts) == (call, ["split vote"])
+
+
+def test_a_box_counts_only_above_the_threshold_and_near_it_asks_for_review():
+    assert call_site([np.array([0.99, 0.25])] * 5, 0.7).doubts == []
+    verdict = call_site([np.array([0.99, 0.7])] * 5, 0.7)
+    assert (verdict.call, verdict.n_cells, verdict.doubts) == (
+        "Singlet",
+        1,
+        ["box near the threshold"],
+    )
+
+
+def test_the_papers_measures():
+    scores = call_scores(
+        ["Singlet"] * 3 + ["Doublet"], ["Singlet", "Singlet", "Doublet", "Doublet"]
+    )
+    assert [scores[k] for k in ("accuracy", "balanced_accuracy", "mean_f1", "weighted_f1")] == [
+        0.75,
+        0.8333,
+        0.7333,
+        0.7667,
+    ]
+    assert scores["confusion"] == {
+        "Singlet": {"Singlet": 2, "Doublet": 1},
+        "Doublet": {"Doublet": 1},
+    }
+
+
+@pytest.fixture(scope="module")
+def crops():
+    return rendered(7, 2, 12)
+
+
+def test_the_archive_layout_and_text_lists(crops, tmp_path):
+    write_crop_set(tmp_path, crops, "rendered")
+    unlabelled, difficult = crops[0], next(crop for crop in crops[1:] if len(crop.boxes))
+    (tmp_path / f"crop_labels1/{unlabelled.image_set}/{unlabelled.name}.xml").unlink()
+    labels = tmp_path / f"crop_labels1/{difficult.image_set}/{difficult.name}.xml"
+    labels.write_text(labels.read_text().replace("<difficult>0", "<difficult>1", 1))
+    found = {crop.name: crop for crop in read_crop_sets([tmp_path])}
+    assert found.keys() == {crop.name for crop in crops} - {unlabelled.name, difficult.name}
+    np.testing.assert_allclose(found[crops[-1].name].boxes, crops[-1].boxes, atol=1)
+
+    (tmp_path / "list.txt").write_text(
+        "crop_image/rendered1/1.png 1,2,8,9,0 3,4,20,21,0\ncrop_image/rendered2/12.png\n"
+    )
+    listed = read_crop_sets([tmp_path / "list.txt"])
+    assert [(c.image_set, c.boxes.tolist()) for c in listed] == [
+        ("rendered1", [[1, 2, 8, 9], [3, 4, 20, 21]]),
+        ("rendered2", []),
+    ]
+
+
+def test_no_image_set_is_on_both_sides(crops):
+    held = validation_split(crops, 0)
+    assert len({crop.image_set for crop, out in zip(crops, held, strict=True) if out}) == 1
+    assert held.sum() == 12
+
+
+def test_an_interrupted_fine_tuning_ends_with_the_same_weights(crops, tmp_path):
+    recipe = DetectorRecipe(n_models=1, epochs=2, start=open_detector("c1-ht"))
+    with pytest.raises(KeyboardInterrupt):
+        train_detector(crops, recipe, tmp_path / "a", Steps(("Training model 1", 1)))
+    assert not (tmp_path / "a").exists()
+    assert list(tmp_path.glob(".a.checkpoints/*.pt"))
+    for name in "ab":
+        train_detector(crops, recipe, tmp_path / name, Steps())
+    weights = [
+        (folder / "model1.safetensors").read_bytes()
+        for folder in (tmp_path / "a", tmp_path / "b", recipe.start.folder)
+    ]
+    assert weights[0] == weights[1] != weights[2]
+    with pytest.raises(InputError, match="already exists"):
+        train_detector(crops, recipe, tmp_path / "a", Steps())
+
+
+def test_cross_labeller_scores_against_the_other_labeller(cli, crops, tmp_path):
+    write_crop_set(tmp_path, crops, "rendered")
+    for labels in tmp_path.glob("crop_labels1/rendered2/*"):
+        (tmp_path / "crop_labels2/rendered2").mkdir(parents=True, exist_ok=True)
+        (tmp_path / "crop_labels2/rendered2" / labels.name).write_text("<annotation/>")
+    ended = cli(
+        "evaluate",
+        "detector",
+        tmp_path,
+        "--scheme",
+        "cross-labeller",
+        "--from",
+        "c1-ht",
+        "--models",
+        1,
+        "--epochs",
+        1,
+    )
+    scores = json.loads(ended.out)
+    assert (list(scores["folds"]), list(scores["all"]["confusion"])) == (["rendered2"], ["Missing"])
+    assert list(scores["threshold_ranks"]) == ["0.3", "0.4", "0.5", "0.6", "0.7", "0.8"]
+    assert json.loads(cli("evaluate", "detector", tmp_path).out)["all"]["accuracy"] > 0.7
+
+
+def test_the_paper_preset_is_as_published_and_learns():
+    schedule = paper_schedule(30, 100)
+    assert [epoch.frozen_backbone for epoch in schedule] == [True] * 10 + [False] * 20
+    assert [(e.learning_rate, e.batch_size) for e in (schedule[0], schedule[10])] == [
+        (1e-4, 16),
+        (5e-5, 8),
+    ]
+    network = CellDetector("paper", [10, 20, 40])
+    network.rcnn.roi_heads.fg_bg_sampler.batch_size_per_image = 4
+    network.loss(torch.randn(1, 96, 96), [torch.tensor([[30.0, 30, 55, 52]])]).backward()
+    assert network.rcnn.backbone[0].weight.grad.abs().sum() > 0
+
+
+@pytest.fixture(scope="module")
+def keras_weights(data, tmp_path_factory):
+    path = tmp_path_factory.mktemp("keras") / "weights.h5"
+    subprocess.run(
+        [sys.executable, data / "imagedoubler-weights/make_weights.py", path],
+        check=True,
+        capture_output=True,
+    )
+    return path
+
+
+@pytest.mark.parametrize("name", ["square", "wide"])
+def test_the_imported_network_computes_what_the_authors_code_does(data, keras_weights, name):
+    folder = data / "imagedoubler-weights"
+    expected = {k.removeprefix(f"{name}_"): v for k, v in np.load(folder / "expected.npz").items()}
+    picture, (height, width) = (
+        cv2.imread(folder / f"{name}.png", 0),
+        map(int, expected["input_shape"][-3:-1]),
+    )
+    with h5py.File(keras_weights) as root:
+        session = onnxruntime.InferenceSession(
+            imagedoubler.convert("weights", root, height, width, inner=True)
+        )
+    outputs = session.run(None, {"crops": resize(picture, height, width)[None]})
+    found = dict(zip((output.name for output in session.get_outputs()), outputs, strict=True))
+    features = found["features"][0].transpose(1, 2, 0)
+    # Two proposals' scores nearly tie, so each is paired with its nearest.
+    order = np.abs(expected["proposals"][:, None] - found["proposals"]).sum(axis=2).argmin(axis=1)
+    kept = suppress(
+        found["boxes"][0] * np.tile(picture.shape[::-1], 2) / ([width, height] * 2),
+        found["head_scores"][:, 0],
+        0.5,
+    )
+    for key, value, tolerance in [
+        ("input", found["input"][0].transpose(1, 2, 0)[::7, ::7], 1e-4),
+        ("features", features[:, :, ::37], 1e-4),
+        ("features_channel_mean", features.mean(axis=(0, 1), dtype=float), 1e-4),
+        ("anchors", imagedoubler.anchors(height, width)[::5], 1e-6),
+        ("rpn_scores", found["rpn_scores"], 1e-4),
+        ("rpn_deltas", found["rpn_deltas"][::5], 5e-4),
+        ("proposals", found["proposals"][order], 1e-5),
+        ("head_scores", found["head_scores"][order], 1e-4),
+        ("head_deltas", found["head_deltas"][order], 1e-3),
+    ]:
+        np.testing.assert_allclose(value, expected[key], rtol=0, atol=tolerance, err_msg=key)
+    np.testing.assert_allclose(
+        kept.boxes[kept.scores >= 0.5], expected["detections"][:, :4], rtol=0, atol=5e-3
+    )
+    np.testing.assert_allclose(
+        kept.scores[kept.scores >= 0.5], expected["detections"][:, 4], rtol=0, atol=1e-4
+    )
+
+
+def test_an_import_is_a_bundle_and_a_missing_layer_is_refused(cli, data, keras_weights, tmp_path):
+    assert (
+        cli("models", "import", "imagedoubler", keras_weights, "--out", tmp_path / "model").code
+        == 0
+    )
+    picture = cv2.imread(data / "imagedoubler-weights/square.png", 0)
+    ((found,),) = detect(open_detector(tmp_path / "model"), OnnxInference(), [picture])
+    assert ((found.scores >= 0.5).sum(), (found.scores > 0.7).sum()) == (17, 7)
+    with h5py.File(keras_weights) as whole, h5py.File(tmp_path / "partial.h5", "w") as partial:
+        whole.copy("conv1", partial)
+    ended = cli(
+        "models", "import", "imagedoubler", tmp_path / "partial.h5", "--out", tmp_path / "other"
+    )
+    assert ended.code == 2
+    assert "lacks the layer bn_conv1" in ended.errors[0]

@@ -1,0 +1,131 @@
+"""Doublets and empty sites from expression, alone and with the picture."""
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import cellsight
+from benchmarks import qc
+from cellsight.expression.c1_scores import c1_scores
+from cellsight.expression.chip_check import MIX_UPS, check_chip
+from cellsight.expression.droplets import valley
+from cellsight.expression import verdicts
+from tests.samples import QUICK
+
+
+@pytest.mark.parametrize("study", ["tung2017", "sarkar2019"])
+def test_on_real_wells_the_score_matches_pooled_totals_and_the_joint_verdict_beats_each_source(
+    data, study
+):
+    wells = qc.read_wells(data)[study]
+    found = qc.expression_aurocs(wells, "molecules")
+    assert found["multiple"] >= found["multiple, pooled totals"] - 0.02
+    assert found["empty"] >= found["empty, pooled totals"] - 0.02
+    f1 = qc.joint_f1(wells, seed=0)
+    assert f1["joint"] > max(f1["picture"], f1["expression"])
+
+
+@pytest.mark.parametrize(
+    ("n", "spread", "umis", "why"),
+    [
+        (20, 0.3, True, "fewer than"),
+        (90, 0.3, False, "without UMIs"),
+        (90, 1.5, True, "vary too much"),
+    ],
+)
+def test_c1_doublets_cannot_always_be_assessed(n, spread, umis, why):
+    scores = c1_scores(
+        pd.DataFrame({"n_counts": np.random.default_rng(0).lognormal(10, spread, n)}), umis=umis
+    )
+    assert scores["doublet_score"].isna().all()
+    assert why in scores["cannot_assess"][0]
+
+
+def test_scores_that_do_not_separate_give_no_threshold():
+    rng = np.random.default_rng(0)
+    low, high = rng.lognormal(-3, 0.5, 3000), rng.beta(10, 8, 3000)
+    assert valley(low) is None
+    assert 0.15 < valley(np.concatenate([low, high])) < 0.4
+
+
+def test_scrublet_finds_hashed_doublets_also_beyond_its_sample(data, tmp_path, monkeypatch):
+    import anndata
+
+    monkeypatch.setattr(verdicts, "_MOST_SCRUBLET_CELLS", 1500)
+    cellsight.run(out=tmp_path, counts=data / "counts/stoeckius2018_hashing.h5ad")
+    cells = anndata.read_h5ad(tmp_path / "cells.h5ad").obs.dropna(subset="doublet_score")
+    assert len(cells) > 1800
+    assert roc_auc_score(qc.hashed_doublets(cells), cells["doublet_score"]) > 0.8
+    assert ((cells["occupancy"] == "Doublet") == (cells["qc"] == "doublet")).all()
+
+
+def simulated_sites(seed, move):
+    rng = np.random.default_rng(seed)
+    missing = (rng.random((40, 20)) < 0.2).astype(float)
+    n_counts = rng.lognormal(10 - 2.5 * missing, 0.6)
+    seen = np.where(rng.random((40, 20)) < 0.05, 1 - missing, missing)
+    rows, columns = np.indices((40, 20)) + 1
+    calls = pd.Series(seen.ravel()).map({1: "Missing", 0: "Singlet"})
+    return pd.DataFrame(
+        {
+            "row": rows.ravel(),
+            "col": columns.ravel(),
+            "image_call": calls,
+            "n_counts": move(n_counts).ravel(),
+        }
+    )
+
+
+def test_each_mix_up_is_named_and_a_right_chip_is_left_alone():
+    assert {check_chip(simulated_sites(seed, np.array)).mix_up for seed in range(20)} == {""}
+    assert (
+        check_chip(simulated_sites(0, np.random.default_rng(1).permutation)).mix_up
+        == "of another chip"
+    )
+    # The picture is shifted up against the counts where the counts are shifted down against it.
+    for name, move in MIX_UPS.items():
+        assert check_chip(simulated_sites(0, move)).mix_up == name
+
+
+def test_a_contradicted_picture_excludes_no_cell(chip, tmp_path):
+    cv2.imwrite(tmp_path / "mirrored.png", cv2.imread(chip.image, 0)[:, ::-1])
+    result = cellsight.run(
+        out=tmp_path / "out", **chip.options | {"image": tmp_path / "mirrored.png"}, **QUICK
+    )
+    assert "The picture looks flipped left to right" in result.record["warnings"][0]
+    cells = result.cells().merge(pd.read_csv(chip.truth))
+    assert (cells["qc"][cells["true_occupancy"] == "Singlet"] == "pass").all()
+    assert (cells["image_call"] == "Missing").sum() > 5
+
+
+def test_conflicts_ask_for_review_and_expression_alone_excludes_nothing(chip, pbmc, tmp_path):
+    table, truth = (
+        pd.read_csv(chip.counts, index_col=0),
+        pd.read_csv(chip.truth, index_col=0)["true_occupancy"],
+    )
+    (full,), (none, mixed, large) = (
+        truth.index[truth == "Missing"][:1],
+        truth.index[truth == "Singlet"][:3],
+    )
+    b, monocyte = (
+        pbmc.X[(pbmc.obs["label"] == kind).to_numpy()][:1].toarray()[0].astype(int)
+        for kind in ("CD19+ B", "CD14+ Monocyte")
+    )
+    table.loc[full], table.loc[none], table.loc[mixed], table.loc[large] = b, 0, b + monocyte, 5 * b
+    table.to_csv(tmp_path / "s.csv")
+    options = chip.options | {"counts": tmp_path / "s.csv", "annotator": "pbmc"} | QUICK
+    cells = cellsight.run(out=tmp_path / "a", **options).cells().set_index("cell_id")
+    assert "Missing with a full library" in cells.loc[full, "needs_review"]
+    assert cells.loc[full, "image_call"] == "Missing"
+    assert "a cell with no library" in cells.loc[none, "needs_review"]
+    assert "two types' markers" in cells.loc[mixed, "needs_review"]
+    assert cells["needs_review"].str.contains("two types").sum() <= 4
+    alone = (
+        cellsight.run(out=tmp_path / "b", **options | {"image": None}).cells().set_index("cell_id")
+    )
+    assert alone.loc[large, ["needs_review", "qc"]].tolist() == [
+        "library looks like two cells",
+        "pass",
+    ]

@@ -1,0 +1,208 @@
+"""Finding and numbering capture sites."""
+
+import shutil
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+
+import cellsight
+from cellsight import InputError
+from cellsight.chip import geometry
+from cellsight.chip.sites import Site
+from cellsight.ingest.blocks import cut_blocks
+from cellsight.ingest.lattice import LatticeError, fit_lattice
+from cellsight.ingest.snapshot import cut_snapshot
+from cellsight.simulation.chip import Shot, random_occupancy, render_chip
+
+GRID = 5, 4
+
+
+def render(shot, seed=0):
+    rng = np.random.default_rng(seed)
+    return render_chip(rng, random_occupancy(rng, GRID), shot)
+
+
+def cut(picture, path, grid=GRID, margins=(), template=None):
+    cv2.imwrite(path, picture)
+    return cut_snapshot(path.name, path, grid, margins, template)
+
+
+def largest_error(chip, crops, view):
+    seen = [crop for crop in crops if not crop.unreadable]
+    return max(
+        np.abs(
+            np.add([c.x, c.y], view.site_size / 2) - chip.centres[c.site.row - 1, c.site.col - 1]
+        ).max()
+        for c in seen
+    )
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return render(Shot())
+
+
+@pytest.mark.parametrize(("scale", "degrees"), [(0.4, -2), (0.4, 1.1), (1.0, 2)])
+def test_sites_are_found_through_faults_and_hidden_ones_are_unreadable(tmp_path, scale, degrees):
+    chip = render(Shot(scale, degrees, (400, 30, 0, 650), 8, scale_bar=True, blurred=(Site(3, 2),)))
+    crops, view = cut(chip.picture, tmp_path / "chip [1].jpg")
+    assert len(crops) == 20
+    assert largest_error(chip, crops, view) < 3
+    assert chip.covered
+    assert {crop.site for crop in crops if crop.unreadable} == chip.covered | {Site(3, 2)}
+
+
+@pytest.mark.parametrize("form", ["16 bits.png", "12 bits.tif", "colour.png", "alpha.png"])
+def test_depth_and_colour_change_nothing(plain, tmp_path, form):
+    grey = plain.picture
+    picture = {
+        "16": grey * np.uint16(257),
+        "12": grey * np.uint16(16),
+        "co": np.dstack([grey] * 3),
+        "al": np.dstack([grey] * 3 + [np.full_like(grey, 255)]),
+    }[form[:2]]
+    for found, expected in zip(
+        cut(picture, tmp_path / form)[0], cut(grey, tmp_path / "grey.png")[0], strict=True
+    ):
+        assert (found.site, found.unreadable) == (expected.site, "")
+        assert np.abs(found.pixels.astype(int) - expected.pixels).max() <= 1
+
+
+def test_a_site_cut_by_the_edge_is_unreadable(tmp_path):
+    chip = render(Shot(degrees=2))
+    left = int(chip.centres[0, 0, 0] - 52)
+    crops, _ = cut(chip.picture[:, left:], tmp_path / "chip.png")
+    assert {crop.site: crop.unreadable for crop in crops}[Site(5, 1)] == "off the picture"
+
+
+def test_margins_and_a_template_override(plain, tmp_path):
+    x, y = (plain.centres[0, 0] - 50).round().astype(int)
+    crops, view = cut(
+        plain.picture,
+        tmp_path / "chip.png",
+        margins=(24, 48, 24, 48),
+        template=plain.picture[y : y + 101, x : x + 101],
+    )
+    assert largest_error(plain, crops, view) < 2
+    with pytest.raises(InputError, match="with these margins"):
+        cut(plain.picture, tmp_path / "chip.png", (4, 4), (24, 48, 24, 48))
+
+
+def test_a_chip_with_a_row_cut_off_is_refused_with_a_picture(cli, plain, tmp_path):
+    cv2.imwrite(tmp_path / "chip.png", plain.picture[300:])
+    ended = cli("run", "--image", tmp_path / "chip.png", "--grid", "5x4", "--out", tmp_path / "out")
+    assert ended.code == 2
+    assert "it shows 4 rows and 4 columns" in ended.errors[0]
+    assert [path.name for path in (tmp_path / "out").glob("[!.]*")] == ["sites-found.png"]
+    assert cv2.imread(tmp_path / "out/sites-found.png").shape[1] == 2000
+
+
+@pytest.mark.parametrize("what", ["noise", "blank", "tiny", "upside down", "on its side"])
+def test_what_is_no_upright_chip_is_refused(plain, tmp_path, what):
+    noise = cv2.GaussianBlur(
+        np.random.default_rng(0).integers(0, 255, (900, 1200), np.uint8), (0, 0), 2
+    )
+    pictures = {
+        "noise": noise,
+        "blank": noise * 0,
+        "tiny": noise[:3, :3],
+        "upside down": plain.picture[::-1, ::-1],
+        "on its side": np.rot90(plain.picture),
+    }
+    with pytest.raises(InputError, match="no upright C1 HT capture sites"):
+        cut(pictures[what], tmp_path / "picture.png")
+
+
+def test_a_picture_past_the_limit_is_refused_by_its_header(tmp_path):
+    def chunk(kind, content):
+        return (
+            struct.pack(">I", len(content))
+            + kind
+            + content
+            + struct.pack(">I", zlib.crc32(kind + content))
+        )
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 90_000, 90_000, 8, 0, 0, 0, 0))
+    (tmp_path / "huge.png").write_bytes(
+        b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(b"\0" * 999))
+    )
+    with pytest.raises(InputError, match="8,100,000,000 pixels"):
+        cut_snapshot("huge.png", tmp_path / "huge.png", (40, 20), (), None)
+
+
+def whole_lattice(mirror=10):
+    rows, columns = np.indices((40, 20))
+    x = columns * geometry.COLUMN_PITCH + (columns >= mirror) * (
+        geometry.MIRROR_GAP - geometry.COLUMN_PITCH
+    )
+    turned = (x + 1j * rows * geometry.ROW_PITCH) * np.exp(0.03j)
+    return np.stack([turned.real, turned.imag], axis=-1)
+
+
+def test_hidden_inner_rows_and_stray_matches_move_no_number():
+    centres, rng = whole_lattice(), np.random.default_rng(0)
+    seen = rng.random((40, 20)) > 0.15
+    seen[17], seen[:, 4] = False, False
+    points = np.vstack([centres[seen], rng.uniform(-900, 30_000, (25, 2))])
+    np.testing.assert_allclose(fit_lattice(points, 250, (40, 20)).centres, centres, atol=1)
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        whole_lattice()[1:],
+        whole_lattice()[:, :-1],
+        whole_lattice(mirror=9),
+        np.delete(whole_lattice(), 9, axis=1),
+    ],
+)
+def test_a_lattice_that_could_be_misnumbered_is_refused(points):
+    with pytest.raises(LatticeError):
+        fit_lattice(points.reshape(-1, 2), 252, (40, 20))
+
+
+def test_a_folder_must_name_each_site_once(plain, tmp_path):
+    cv2.imwrite(tmp_path / "a_1_2.png", plain.picture[:300, :600])
+    for name, cause in (
+        ("b_1_2.png", "both a_1_2.png and b_1_2.png"),
+        ("overview.png", "name no site"),
+        ("a_2_31.png", "outside a chip"),
+    ):
+        shutil.copy(tmp_path / "a_1_2.png", tmp_path / name)
+        with pytest.raises(InputError, match=cause):
+            cut_blocks("blocks", tmp_path, (40, 20), None)
+        (tmp_path / name).unlink()
+
+
+def real_calls(data, image, out, **options):
+    cells = cellsight.run(out=out, image=image, **options).cells()
+    return cells.merge(
+        pd.read_csv(data / "c1-images/labels.csv"), on=["row", "col"], suffixes=("", "_true")
+    )
+
+
+@pytest.mark.parametrize("kind", ["blocks", "crops"])
+def test_real_blocks_are_found_and_called(data, tmp_path, kind):
+    cells = real_calls(data, data / "c1-images" / kind, tmp_path)
+    assert len(cells) == 25
+    corners = cells[["x_true", "y_true"]].to_numpy() * (kind == "blocks")
+    assert np.hypot(*(cells[["x", "y"]].to_numpy() - corners).T).max() <= 8
+    right = cells["image_call"] == cells["class"]
+    assert right[~cells["disputed"]].sum() >= 16
+
+
+def test_the_real_mosaic_gives_the_calls_of_its_blocks(data, tmp_path):
+    blocks = [
+        [cv2.imread(data / f"c1-images/blocks/Image1_{r}_{c}.png", 0) for c in (10, 11, 12)]
+        for r in (10, 11, 12)
+    ]
+    cv2.imwrite(tmp_path / "mosaic.png", np.block(blocks))
+    mosaic = cellsight.run(out=tmp_path / "a", image=tmp_path / "mosaic.png", grid="3x3").cells()
+    apart = real_calls(data, data / "c1-images/blocks", tmp_path / "b").query(
+        "10 <= row <= 12 and 10 <= col <= 12"
+    )
+    assert list(mosaic["image_call"]) == list(apart["image_call"])

@@ -1,0 +1,113 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from cellsight import InputError
+from cellsight.bundles.annotator import open_annotator
+from cellsight.bundles.detector import open_detector
+from cellsight.bundles.format import BUILT_IN, built_in_names
+from cellsight.pipeline import plan_run
+from cellsight.runtime.inference import OnnxInference
+from cellsight.runtime.store import FolderStore
+from cellsight.v1 import tasks_pb2 as pb
+from tests.contracts import InferenceContract, StoreContract
+
+
+class TestFolderStore(StoreContract):
+    @pytest.fixture
+    def store(self, tmp_path):
+        return FolderStore(tmp_path / "store")
+
+
+class TestOnnxInference(InferenceContract):
+    @pytest.fixture
+    def inference(self):
+        return OnnxInference()
+
+
+def finish(spec):
+    """The keys of all tasks of a run in which each cuts three shards."""
+    done = {}
+    while ready := plan_run(spec, done.get).ready:
+        done |= {
+            t.key: pb.Done(outputs=pb.Artifacts(key=t.key, location=spec.sample), shards=3)
+            for t in ready
+        }
+    assert plan_run(spec, done.get).report is not None
+    return set(done)
+
+
+def full_spec():
+    return pb.RunSpec(
+        picture={"image": {"digest": "picture"}},
+        counts={"matrix": {"digest": "counts"}},
+        detector={"digest": "detector"},
+        annotator={"digest": "annotator"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "redone"),
+    [
+        ({"counts": {"matrix": {"location": "/moved"}}}, ""),
+        (
+            {"threshold": 0.5},
+            "call_sites assess_cells fit_correction draw_cells classify_cells join_labels",
+        ),
+        (
+            {"annotator": {"digest": "other"}},
+            "fit_correction draw_cells classify_cells join_labels",
+        ),
+        ({"unknown_quota": 0.01}, "join_labels"),
+        ({"reviews": {"digest": "reviews"}}, "assess_cells"),
+    ],
+)
+def test_a_change_redoes_only_what_depends_on_it(change, redone):
+    spec = full_spec()
+    before = finish(spec)
+    spec.MergeFrom(pb.RunSpec(**change))
+    expected = {*redone.split(), "write_results", "write_report"} if redone else set()
+    assert {key.partition("-")[0] for key in finish(spec) - before} == expected
+
+
+def test_other_code_shares_no_task():
+    spec = full_spec()
+    before = finish(spec)
+    spec.code = "later"
+    assert not before & finish(spec)
+
+
+def test_built_in_bundles_are_small_and_say_how_they_scored():
+    assert built_in_names() == ["c1-ht", "pbmc"]
+    for name in built_in_names():
+        assert sum(file.stat().st_size for file in (BUILT_IN / name).iterdir()) < 10_000_000
+    detector, annotator = open_detector("c1-ht").manifest, open_annotator("pbmc").manifest
+    assert (len(detector.networks), detector.threshold) == (5, 0.7)
+    assert "rendered" in detector.description
+    assert detector.scores["real_undisputed_blocks"]["crops"] == 18
+    assert len(annotator.scores["leave_one_study_out"]) == 5
+    assert list(annotator.ontology_ids) == annotator.classes
+
+
+def test_damaged_later_and_wrong_bundles_are_refused(tmp_path):
+    folder = shutil.copytree(BUILT_IN / "c1-ht", tmp_path / "copy")
+    with pytest.raises(InputError, match="kind 'detector', not 'annotator'"):
+        open_annotator(folder)
+    (folder / "model3.onnx").write_bytes(b"other")
+    with pytest.raises(InputError, match=r"model3\.onnx: is missing or differs"):
+        open_detector(folder)
+    (folder / "manifest.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(InputError, match="Upgrade"):
+        open_detector(folder)
+
+
+def test_help_imports_nothing_heavy_and_telemetry_is_off():
+    probe = "import os, sys, cellsight.cli.main; print(os.environ['ORT_DISABLE_TELEMETRY'], *sys.modules)"
+    off, *modules = subprocess.check_output(
+        [sys.executable, "-c", probe], env={}, text=True
+    ).split()
+    assert off == "1"
+    assert not {"numpy", "pandas", "torch", "grpc", "kafka", "onnxruntime"} & set(modules)

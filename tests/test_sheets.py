@@ -1,0 +1,173 @@
+"""Sample sheets, metadata and column maps."""
+
+import csv
+import io
+import json
+
+import anndata
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cellsight
+from cellsight import InputError
+from cellsight.samplesheet import folder_name, read_local_sheet
+from cellsight.sheets import read_sheet
+from tests.samples import QUICK, saved
+
+CLEAN = "sample,counts,max_mito,condition\n007,in/a.h5ad,12.5,treated\nb,in/b.h5ad,,control\n"
+
+
+@pytest.fixture
+def folder(pbmc, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, part in (("a", pbmc[:80]), ("b", pbmc[80:160, ::-1])):
+        saved(part.copy(), tmp_path / f"in/{name}.h5ad")
+    return tmp_path
+
+
+def sheet(folder, text):
+    (folder / "sheet.csv").write_text(text, newline="")
+    return folder / "sheet.csv"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace("12.5", "12,5"),
+        CLEAN.replace(",", "\t"),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("sample,counts,max_mito", "Sample , COUNTS,Max mito"),
+        "Run 7 samples,,,\n\n" + CLEAN.replace("\n", ",,\n,,,\n"),
+        CLEAN.replace("/", "\\"),
+        "xlsx",
+    ],
+)
+def test_a_sheet_reads_as_the_clean_one(folder, text):
+    path = sheet(folder, text)
+    if text == "xlsx":
+        book, path = openpyxl.Workbook(), folder / "sheet.xlsx"
+        for row in [
+            ["Title"],
+            [],
+            ["sample", "counts", "max_mito", "condition"],
+            ["007", "in/a.h5ad", 12.5, "treated"],
+            ["b", "in/b.h5ad", None, "control"],
+        ]:
+            book.active.append(row)
+        book.save(path)
+    found = [
+        (r.options.sample, r.options.counts, r.options.max_mito, r.attributes)
+        for r in read_local_sheet(path, {}).rows
+    ]
+    assert found == [
+        ("007", folder / "in/a.h5ad", 12.5, {"condition": "treated"}),
+        ("b", folder / "in/b.h5ad", None, {"condition": "control"}),
+    ]
+
+
+def test_all_errors_come_at_once_and_before_any_work(cli, folder):
+    text = "sample,counts,annotator,min_genes,anotator\na,in/a.h5ad,c1-ht,,\n\nA,in/no.h5ad,,many,\n,,,,x\n"
+    ended = cli("run", "--samplesheet", sheet(folder, text), "--out", folder / "out")
+    assert ended.code == 2
+    for place in (
+        "column anotator: did you mean",
+        "row 2, column annotator",
+        "row 4, column counts",
+        "row 4, column min_genes",
+        "row 4, column sample",
+        "row 5, column sample",
+        "row 5, column counts",
+    ):
+        assert place in ended.err
+    assert not (folder / "out").exists()
+
+
+def test_one_bad_sample_stops_no_other_and_a_group_is_analysed_together(cli, folder):
+    (folder / "in/bad.h5ad").write_text("not HDF5")
+    text = "sample,counts,group,condition,compare\nbad,in/bad.h5ad,,,\n../<b>a,in/a.h5ad,g,treated,condition\n=b,in/b.h5ad,g,control,\n"
+    ended = cli(
+        "run", "--samplesheet", sheet(folder, text), "--annotator", "pbmc", "--out", folder / "out"
+    )
+    assert (ended.code, len(ended.errors)) == (2, 1)
+    assert sorted(path.name for path in (folder / "out").glob("[!.]*")) == [
+        "b",
+        "b_a",
+        "group-g",
+        "index.html",
+    ]
+    index = (folder / "out/index.html").read_text()
+    assert 'href="./b_a/report.html">../&lt;b&gt;a<' in index
+    assert "Failed. bad.h5ad" in index
+
+    members = [pd.read_csv(folder / f"out/{name}/cells.csv") for name in ("b_a", "b")]
+    assert set(members[1]["sample"]) == {"'=b"}
+    group = anndata.read_h5ad(folder / "out/group-g/cells.h5ad")
+    assert list(group.obs["best_guess"]) == list(pd.concat(members)["best_guess"])
+    assert list(group.obs["condition"]) == ["treated"] * 80 + ["control"] * 80
+    assert (group.X[80:] != anndata.read_h5ad(folder / "in/b.h5ad")[:, group.var_names].X).nnz == 0
+    assert set(pd.read_csv(folder / "out/group-g/differential.csv")["group"]) == {"treated"}
+    assert json.loads((folder / "out/group-g/run.json").read_text())["status"] == "complete"
+
+
+def test_two_samples_on_a_chip_get_their_own_qc(chip, tmp_path):
+    table = pd.read_csv(chip.counts, index_col=0)
+    shallow = table.index.str[3:5].astype(int) > 4
+    table.loc[shallow, table.columns[150:]] = 0
+    table.to_csv(tmp_path / "s.csv")
+    rows = "".join(f"COL{c:02};N7{c:02};{'deep' if c <= 4 else 'shallow'}\n" for c in range(1, 9))
+    (tmp_path / "columns.csv").write_text(f"Column;Index;Sample\n{rows}NC-COL90;N799;water\n")
+    result = cellsight.run(
+        out=tmp_path / "out", counts=tmp_path / "s.csv", columns=tmp_path / "columns.csv", **QUICK
+    )
+    cells = result.cells().merge(pd.read_csv(chip.truth))
+    assert list(cells["sample"] == "shallow") == list(shallow)
+    assert (cells["qc"][cells["true_occupancy"] == "Singlet"] == "pass").all()
+    limits = result.record["decisions"]["quality"]["qc_limits"]
+    assert limits["deep"]["min_genes"] > 3 * limits["shallow"]["min_genes"]
+
+
+def test_metadata_joins_by_id_and_not_by_order(folder, pbmc):
+    pd.DataFrame({"Sample": ["x", "y"] * 40, "a/b": range(80)}, pbmc.obs_names[:80])[::-1].to_csv(
+        folder / "m.csv"
+    )
+    result = cellsight.run(
+        out=folder / "out", counts=folder / "in/a.h5ad", metadata=folder / "m.csv", **QUICK
+    )
+    assert list(result.cells()["sample"]) == ["x", "y"] * 40
+    assert list(anndata.read_h5ad(folder / "out/cells.h5ad").obs["a_b"].astype(int)) == list(
+        range(80)
+    )
+    with pytest.raises(InputError, match="names cells like"):
+        cellsight.run(out=folder / "other", counts=folder / "in/b.h5ad", metadata=folder / "m.csv")
+    with pytest.raises(InputError, match="--batch-key plate: is not a column"):
+        cellsight.run(out=folder / "other", counts=folder / "in/b.h5ad", batch_key="plate")
+
+
+TEXT = st.text('ab é,;"=07', min_size=1, max_size=6).map(str.strip).filter(bool)
+
+
+@given(
+    st.lists(st.tuples(TEXT, TEXT), min_size=1, max_size=5),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+)
+def test_any_text_survives_a_sheet(tmp_path_factory, rows, separator, ending):
+    path, text = tmp_path_factory.getbasetemp() / "property.csv", io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator=ending).writerows(
+        [("sample", "note"), *rows]
+    )
+    path.write_text(text.getvalue(), "utf-8-sig", newline="")
+    table = read_sheet(path.name, path, lambda keys: "sample" in keys, "sample")
+    assert list(table.itertuples(index=False, name=None)) == rows
+
+
+@given(st.text())
+def test_a_name_is_one_harmless_step_of_a_path(name):
+    step = folder_name(name)
+    assert step
+    assert step[0] not in ".-"
+    assert not set(step) & set("/\\\0")
