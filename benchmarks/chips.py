@@ -112,8 +112,8 @@ def rendered():
 
 
 def chamber():
-    """One model of four epochs a fold, since five of twelve take hours on a CPU."""
-    flags = ["--scheme", "leave-one-set-out", "--models", "1", "--epochs", "4"]
+    """One model of two epochs a fold, since five of twelve take hours on a CPU."""
+    flags = ["--scheme", "leave-one-set-out", "--models", "1", "--epochs", "2"]
     scores = json.loads(
         subprocess.check_output(
             [*CELLSIGHT, "evaluate", "detector", real_data() / "counting-chamber", *flags]

@@ -10,7 +10,6 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import cellsight
 from benchmarks.common import real_data, run_parts, scratch, target
-from cellsight.chip.sites import COLUMNS, ROWS
 from cellsight.expression.c1_scores import c1_scores
 from cellsight.expression.chip_check import MIX_UPS, check_chip
 from cellsight.expression.joint import joint_probabilities
@@ -76,7 +75,7 @@ def joint_f1(wells, seed):
 
 
 def hashed_doublets(cells):
-    return cells["doublet_truth"].astype(str).str.lower().isin(["true", "doublet", "1"])
+    return cells["doublet_truth"] == "doublet"
 
 
 def wells():
@@ -121,8 +120,11 @@ def hashing():
 
 
 def mix_ups():
-    """The picture's calls come from real runs on rendered chips, and the counts are then rearranged."""
-    profiles, grid, alarms, missed = pbmc_profiles()[0], (ROWS, COLUMNS), 0, 0
+    """The picture's calls come from real runs on rendered chips, and the counts are then rearranged.
+
+    The chips have a fifth of the sites of a whole one, which makes the check harder and the run shorter.
+    """
+    profiles, grid, alarms, missed = pbmc_profiles()[0], (16, 10), 0, 0
     for seed in range(20):
         rng = np.random.default_rng(seed)
         n_cells = random_occupancy(rng, grid)
@@ -133,7 +135,7 @@ def mix_ups():
                 Path(folder) / "chip.jpg",
                 render_chip(rng, n_cells, Shot.random(rng, 0.4, grid)).picture,
             )
-            sites = cellsight.run(out=Path(folder) / "out", image=Path(folder) / "chip.jpg").cells()
+            sites = cellsight.run(out=Path(folder) / "out", image=Path(folder) / "chip.jpg", grid=grid).cells()
         at = sites["row"] - 1, sites["col"] - 1
         arranged = {"": n_counts, "of another chip": other} | {
             name: move(n_counts) for name, move in MIX_UPS.items()

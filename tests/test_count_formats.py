@@ -118,7 +118,7 @@ def write(form, data, folder):
                 "," if by_cell else "\t",
             )
             path = folder / f"s.{form.removeprefix('R ')}"
-            with open(path, "w") if by_cell else gzip.open(path, "wt", 1) as file:  # noqa: PTH123, SIM115
+            with open(path, "w") if by_cell else gzip.open(path, "wt", 1) as file:  # noqa: PTH123
                 print(*[""] * by_cell, *columns, sep=separator, file=file)
                 for name, row in zip(rows, values, strict=True):
                     print(
@@ -131,9 +131,7 @@ def write(form, data, folder):
     return folder / "s"
 
 
-FORMS = "csr,csc,dense,log,log2,layer,raw,zarr,loom,h5 v2,h5 v3,folder v2,outs,starsolo,bustools,csv,R tsv.gz".split(
-    ","
-)  # noqa: SIM905
+FORMS = ["csr", "csc", "dense", "log", "log2", "layer", "raw", "zarr", "loom", "h5 v2", "h5 v3", "folder v2", "outs", "starsolo", "bustools", "csv", "R tsv.gz"]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:(anndata|zarr)")
 
 

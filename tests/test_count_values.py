@@ -50,6 +50,13 @@ def test_fractional_counts_stay_as_they_are(pbmc, tmp_path):
     np.testing.assert_array_equal(read.values, values)
 
 
+@pytest.mark.parametrize("factor", [0.97, 0.5, 1.3, 2.5])
+def test_scaled_counts_are_never_taken_for_logarithms(pbmc, tmp_path, factor):
+    values = pbmc.X[:80].toarray()
+    read = read_counts(saved(with_values(pbmc[:80], values * factor), tmp_path / "s.h5ad"))
+    np.testing.assert_array_equal(read.values, values)
+
+
 def test_a_partial_layer_is_used_only_on_request(pbmc, tmp_path):
     pbmc.layers["spliced"], pbmc.X = pbmc.X.copy(), -pbmc.X
     path = saved(pbmc, tmp_path / "s.h5ad")
@@ -99,7 +106,7 @@ def test_an_unfiltered_matrix_gets_types_for_its_cells_alone(pbmc, tmp_path):
 
 
 def test_the_papers_matrix_joins_to_its_picture(chip, tmp_path):
-    table = pd.read_csv(chip.counts, index_col=0).T * 0.97
+    table = pd.read_csv(chip.counts, index_col=0).T.mul(np.linspace(0.8, 1, 765), axis=0)
     table = table.drop(columns="COL02_ROW02").assign(
         COL09_ROW01=table["COL01_ROW01"], **{"COL01_R1.fastq": 9e3}
     )

@@ -117,14 +117,14 @@ class Client:
     def _transfer(self, method: str, url: str, path: Path) -> None:
         try:
             with path.open("rb" if method == "PUT" else "wb") as file:
-                sending = (
+                sending: dict[str, Any] = (
                     {"body": file, "headers": {"Content-Length": str(path.stat().st_size)}}
                     if method == "PUT"
                     else {}
                 )
                 response = self._http.request(
                     method, url, preload_content=False, decode_content=False, **sending
-                )  # type: ignore[arg-type]
+                )
                 if method == "GET" and response.status == 200:
                     shutil.copyfileobj(response, file, _BLOCK)
                 response.drain_conn()

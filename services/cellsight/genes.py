@@ -44,7 +44,7 @@ def _matching(names: Sequence[str], pattern: str) -> Bools:
 def is_mitochondrial(genes: pd.DataFrame) -> Bools:
     # R's make.names turns MT-CO1 into MT.CO1.
     named = _matching(list(genes["symbol"]), r"(.*_)?MT[-.]")
-    return named | genes["id"].isin(_MITO_IDS).to_numpy(dtype=bool)
+    return np.asarray(named | genes["id"].isin(_MITO_IDS).to_numpy(dtype=bool))
 
 
 def is_ribosomal(genes: pd.DataFrame) -> Bools:

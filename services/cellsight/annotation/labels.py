@@ -29,7 +29,7 @@ def decide(
     A ``quota`` replaces the thresholds by the paper's rule: that share of the least confident cells.
     """
     confidence = probabilities.max(axis=1)
-    misfit = novelty.misfit(fit, novelty.platform_surprise(fit[passing]))
+    misfit = novelty.misfit(fit, novelty.platform_surprise(fit[passing], len(manifest.classes)))
     unknown = np.full(len(confidence), "", object)
     if quota and passing.any():
         unknown[confidence < np.quantile(confidence[passing], quota)] = "among the least confident"

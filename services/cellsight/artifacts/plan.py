@@ -29,7 +29,7 @@ def _flattened(prefix: str, value: Any) -> dict[str, Any]:
 
 
 def write_plan(folder: Path, plan: SamplePlan) -> None:
-    arrays = {"gene_of": plan.gene_of, "n": len(plan.corrections)}
+    arrays: dict[str, Any] = {"gene_of": plan.gene_of, "n": len(plan.corrections)}
     for i, correction in enumerate(plan.corrections):
         arrays |= _flattened(str(i), correction)
     np.savez(folder / PLAN, **arrays, **_flattened("landmarks", plan.landmarks))

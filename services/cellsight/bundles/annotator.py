@@ -50,6 +50,9 @@ class GeneArrays:
     high: Floats
     # (classes, A) each class's share of counts in each gene
     profiles: Floats
+    # (V, A) single studies' profiles that differ most from their class's, and (V,) those classes
+    variants: Floats
+    variant_class: Ints
     # (A,) the genes that tell types apart, and (A, 3) the members of each covariate
     informative: Bools
     covariate_genes: Bools
@@ -103,7 +106,8 @@ class GeneModel:
         column[arrays.model_genes] = np.arange(n_model)
         renumbered = (counts.data, column[gene_of].take(counts.indices), counts.indptr)
         dense = sparse.csr_array(renumbered, (counts.shape[0], n_model + 1)).toarray()[:, :-1]
-        totals, covariates = np.zeros(len(dense)), np.full((len(dense), 3), np.nan)
+        totals: Floats = np.zeros(len(dense))
+        covariates: Floats = np.full((len(dense), 3), np.nan)
         if self.residuals is not None:
             usual = arrays.profiles.mean(axis=0)
             totals, covariates = library_sums(counts, gene_of, usual, arrays.covariate_genes)

@@ -10,33 +10,36 @@ measures under the classes' expression profiles catch that:
 import numpy as np
 from scipy import sparse
 
-from cellsight.arrays import Bools, Floats, Ints
+from cellsight.arrays import Floats, Ints
+from cellsight.bundles.annotator import GeneArrays
 
-# No change of platform or stimulus was seen to add more surprise to the typical cell than this.
-_MOST_PLATFORM_SURPRISE = 1.0
+# In nats a count: what a platform may add to all cells, and to one type beyond that.
+_MOST_PLATFORM_SURPRISE, _MOST_TYPE_SURPRISE = 0.5, 0.5
+_LARGEST_SAY = 0.002
 _CLEAR_SHORTFALL = 0.3
 # One count's spread in surprise plus shortfall, which shallow cells are allowed for.
 _NOISE = 4.0
 
 
-def class_shares(profiles: Floats, genes: Ints) -> Floats:
-    """The profiles over some genes. None is impossible in any class: there is always ambient RNA."""
-    shares = profiles[:, genes].astype(np.float64)
+def weighted_profiles(arrays: GeneArrays, genes: Ints) -> tuple[Floats, Floats, Ints]:
+    """Over some genes: each one's weight, the classes' and variants' weighted shares, and their classes."""
+    # The few most abundant genes vary most between platforms, so each gets only so much say.
+    weight = np.minimum(1, _LARGEST_SAY / (arrays.profiles[:, genes].max(axis=0) + 1e-12))
+    shares = np.vstack([arrays.profiles, arrays.variants])[:, genes].astype(np.float64) * weight
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-12)
-    mixed: Floats = 0.89 * shares + 0.1 * shares.mean(axis=0) + 0.01 / len(genes)
-    return mixed
+    # No gene is impossible in any class: there is always some ambient RNA.
+    shares = 0.89 * shares + 0.1 * shares.mean(axis=0) + 0.01 / len(genes)
+    return weight, shares, np.append(np.arange(len(arrays.profiles)), arrays.variant_class)
 
 
-def profile_fit(
-    counts: sparse.csr_array, gene_of: Ints, profiles: Floats, informative: Bools
-) -> Floats:
-    """Surprise, shortfall and the number of counts that they rest on, shape (n, 3)."""
-    used = (gene_of >= 0) & informative[gene_of]
+def profile_fit(counts: sparse.csr_array, gene_of: Ints, arrays: GeneArrays) -> Floats:
+    """Surprise, shortfall, the counts that they rest on and the best class, shape (n, 4)."""
+    used = (gene_of >= 0) & arrays.informative[gene_of]
     genes, place = np.unique(gene_of[used], return_inverse=True)
-    shares = class_shares(profiles, genes)
-    cost = -np.log(np.vstack([shares, shares.mean(axis=0)]))
+    weight, shares, kinds = weighted_profiles(arrays, genes)
+    cost = -np.log(np.vstack([shares, shares[: len(arrays.profiles)].mean(axis=0)]))
     table = np.zeros((len(gene_of), len(cost) + 1), np.float32)
-    table[used] = np.column_stack([cost.T, np.ones(len(genes))])[place]
+    table[used] = (np.column_stack([cost.T, np.ones(len(genes))]) * weight[:, None])[place]
     sums = counts @ table
     n_counts = np.maximum(sums[:, -1], 1)
     per_count = sums[:, :-1] / n_counts[:, None]
@@ -45,19 +48,31 @@ def profile_fit(
     entropy = (shares * cost[:-1]).sum(axis=1)
     standing_out = (shares @ cost[-1] - entropy)[best]
     shortfall = 1 - (per_count[:, -1] - lowest) / np.maximum(standing_out, 1e-6)
-    return np.column_stack([lowest - entropy[best], shortfall, n_counts]).astype(np.float32)
+    return np.column_stack([lowest - entropy[best], shortfall, n_counts, kinds[best]]).astype(np.float32)
 
 
-def platform_surprise(fit: Floats) -> float:
-    """The surprise that a sample's clearly typed cells share, which is the platform's and no type's."""
-    clear = fit[:, 1] < _CLEAR_SHORTFALL
-    if not clear.any() or clear.mean() < 0.2:
-        return 0.0
-    shared = float(np.median(fit[clear, 0]))
-    return max(shared, 0) if shared < _MOST_PLATFORM_SURPRISE else 0.0
+def platform_surprise(fit: Floats, n_classes: int) -> Floats:
+    """For each class, the surprise that the sample's clearly typed cells share, which is the platform's.
+
+    Foreign cells can pass for one or two types at once, but not for three: only then is any amount of
+    surprise put down to the platform.
+    """
+    surprise, clear, best = fit[:, 0], fit[:, 1] < _CLEAR_SHORTFALL, fit[:, 3].astype(int)
+    n_clear = np.bincount(best[clear], minlength=n_classes)
+    varied = np.count_nonzero(n_clear >= max(0.1 * len(fit), 10)) >= 3
+    most = np.inf if varied else _MOST_PLATFORM_SURPRISE
+    shared = float(np.median(surprise[clear])) if clear.sum() > 0.2 * len(fit) else np.inf
+    if shared >= most:
+        return np.zeros(n_classes)
+    platform = np.full(n_classes, shared)
+    # A platform suits some types less than others.
+    for kind in np.flatnonzero(n_clear >= np.maximum(np.bincount(best, minlength=n_classes) / 2, 10)):
+        platform[kind] = min(np.median(surprise[clear & (best == kind)]), shared + _MOST_TYPE_SURPRISE)
+    return platform.clip(min=0)
 
 
-def misfit(fit: Floats, platform: float) -> Floats:
-    surprise, shortfall, n_counts = fit.T
-    total: Floats = surprise - platform + np.maximum(shortfall, 0) - _NOISE / np.sqrt(n_counts)
+def misfit(fit: Floats, platform: Floats) -> Floats:
+    surprise, shortfall, n_counts, best = fit.T
+    beyond = surprise - platform[best.astype(int)]
+    total: Floats = beyond + np.maximum(shortfall, 0) - _NOISE / np.sqrt(n_counts)
     return total

@@ -58,7 +58,8 @@ def serve_stage(stage: str, settings: ClusterSettings) -> None:
                 "has ended, or doesn't exist",
                 "Ask the gateway for its status",
             )
-        return GetMessageClass(service.methods[0].output_type)(done=done)
+        response: Any = GetMessageClass(service.methods[0].output_type)
+        return response(done=done)
 
     checks = {"store": store.check, "kafka": broker.check}
     if stage in WITH_INFERENCE:

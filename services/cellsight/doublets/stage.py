@@ -39,7 +39,8 @@ def call_sites(task: CallSites, work: Workspace) -> None:
     counted = scores > task.threshold
     typical_side = float(np.median(sides[counted])) if counted.any() else np.inf
 
-    calls, shown = [], np.zeros(len(boxes), bool)
+    calls: list[tuple[object, ...]] = []
+    shown = np.zeros(len(boxes), bool)
     for site, unreadable in enumerate(sites["unreadable"]):
         if unreadable:
             calls.append((UNREADABLE, np.nan, "", f"site {unreadable}", np.nan, np.nan, np.nan))

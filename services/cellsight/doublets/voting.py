@@ -13,7 +13,8 @@ from cellsight.chip.sites import CALLS, DOUBLET, SINGLET, call_for, vote
 _SCORE_SPREAD = 0.07
 _SURE = 0.85
 _FAINT = 0.8
-_LARGE = 1.45
+# Beside the typical cell of the same chip.
+_SMALL, _LARGE = 0.85, 1.45
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def contrast(crop: Pixels, boxes: Floats) -> Floats:
         left, top = np.maximum([box[0], box[1] + (box[3] - box[1]) / 3], 0).round().astype(int)
         inside = crop[top : max(round(box[3]), top + 1), left : max(round(box[2]), left + 1)]
         values.append(np.percentile(inside, 90) - ground if inside.size else 0)
-    return np.array(values) / max(walls - ground, 1)
+    return np.asarray(np.array(values) / max(walls - ground, 1))
 
 
 def _count_probabilities(scores: Floats, threshold: float) -> Floats:
@@ -69,6 +70,8 @@ def object_doubts(call: str, contrasts: Floats, sides: Floats, typical_side: flo
     n_clear = int((contrasts >= _FAINT).sum())
     if call in (SINGLET, DOUBLET) and call_for(n_clear) != call:
         doubts.append("faint object, perhaps debris")
+    elif call == SINGLET and sides.max() < _SMALL * typical_side:
+        doubts.append("small object, perhaps debris")
     if call == SINGLET and sides.max() > _LARGE * typical_side:
         doubts.append("large object, perhaps a clump")
     return doubts

@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, signal, sparse
+from scipy import ndimage, signal, sparse, special
 
 from cellsight.arrays import Floats, Ints
 from cellsight.artifacts.counts import StoredCounts
@@ -34,6 +34,15 @@ def valley(simulated: Floats) -> float | None:
     return float(np.exp(edges[left + smooth[left:right].argmin()]) - 0.01)
 
 
+def with_size(scores: Floats, n_counts: Floats) -> Floats:
+    """Scrublet normalises depth away, though two cells give more counts than one.
+
+    Size moves the odds by no more than a factor of e, since cell types differ in size as well.
+    """
+    beyond = np.log(n_counts / np.median(n_counts)) - np.log(2) / 2
+    return np.asarray(special.expit(special.logit(scores) + beyond.clip(-1, 1)))
+
+
 def score_droplets(counts: StoredCounts, rows: Ints, most: int) -> DropletScores:
     """Scores for the ascending ``rows``. Beyond ``most``, a cell takes its fitted neighbours' mean."""
     scores = np.full(len(rows), np.nan)
@@ -56,6 +65,7 @@ def score_droplets(counts: StoredCounts, rows: Ints, most: int) -> DropletScores
         neighbours = Embedding.fit(log_normalised(matrix)).neighbours(counts, rows, 3)
         scores = np.nan_to_num(own)[neighbours].mean(axis=1)
     scores[np.searchsorted(rows, fitted)] = own
+    scores = with_size(scores, counts.libraries["n_counts"].to_numpy()[rows])
     threshold = valley(np.asarray(data.uns["scrublet"]["doublet_scores_sim"]))
     if threshold is None or np.mean(own > threshold) > _MOST_DOUBLETS:
         return DropletScores(scores, cannot_assess="the scores don't separate")

@@ -58,7 +58,7 @@ def joint_probabilities(odds: Floats, n_counts: Floats, *, umis: bool) -> Floats
     the counts weigh in just as far as they tell the classes apart on this chip.
     """
     picture = picture_likelihood(odds)
-    belief = np.nan_to_num(odds) * (np.nan_to_num(odds).max(axis=1, keepdims=True) > 0.8)
+    belief: Floats = np.nan_to_num(odds) * (np.nan_to_num(odds).max(axis=1, keepdims=True) > 0.8)
     if belief[:, 1].sum() < _FEWEST_SITES:
         return _normalised(picture)
     size = np.log1p(n_counts)

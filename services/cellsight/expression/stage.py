@@ -146,6 +146,5 @@ def fit_correction(task: FitCorrection, work: Workspace) -> None:
         write_rows(work.out, int(str(shard)), rows, batches[rows], passing[rows], members[0])
     mixed = np.flatnonzero(labelled & libraries["row"].notna().to_numpy())
     if len(mixed):
-        arrays = annotator.model.arrays
-        mixed = mixed[two_types(counts.rows(mixed), gene_of, arrays.profiles, arrays.informative)]
+        mixed = mixed[two_types(counts.rows(mixed), gene_of, annotator.model.arrays)]
     np.save(work.out / TWO_TYPES, mixed)

@@ -30,7 +30,7 @@ def _pod_trouble(pod: Any) -> str:
     unscheduled = (
         c for c in status.conditions or [] if c.type == "PodScheduled" and c.status == "False"
     )
-    return next((c.message or c.reason for c in unscheduled), status.message or status.reason or "")  # type: ignore[no-any-return]
+    return next((c.message or c.reason for c in unscheduled), status.message or status.reason or "")
 
 
 class Jobs:

@@ -56,7 +56,7 @@ class Submissions:
             raise NotFoundError(run_id, "is no run of this lab", "Check the id")
         return state
 
-    def _ended(self, lab: str, run_id: str, *states: api.State.ValueType) -> RunState:
+    def _ended(self, lab: str, run_id: str, *states: api.State) -> RunState:
         state = self.find(lab, run_id)
         if state.end is None or state.end.state not in states:
             now = (

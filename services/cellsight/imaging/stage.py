@@ -23,7 +23,7 @@ def draw_cells(task: DrawCells, work: Workspace) -> None:
         values[members] = plan.corrections[batch].values(model, cells[members])
     np.save(work.out / IMAGES, model.draw(values, cells.measured))
 
-    fit = profile_fit(counts, plan.gene_of, model.arrays.profiles, model.arrays.informative)
+    fit = profile_fit(counts, plan.gene_of, model.arrays)
     evidence = {"rows": rows, "passing": passing.astype(bool), "fit": fit}
     if plan.landmarks and len(rows):
         evidence["neighbours"] = plan.landmarks.around(values)

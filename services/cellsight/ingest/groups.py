@@ -26,7 +26,7 @@ def _plain(table: pd.DataFrame) -> pd.DataFrame:
         name: c.astype(object).where(c.notna(), "")
         for name, c in table.select_dtypes("category").items()
     }
-    return table.assign(**text).astype(dict.fromkeys(table.select_dtypes("Int64"), float))  # type: ignore[arg-type]
+    return table.assign(**text).astype(dict.fromkeys(table.select_dtypes("Int64"), float))
 
 
 def merge_results(

@@ -23,7 +23,7 @@ def drawn_template() -> Pixels:
     walls = np.exp(-0.5 * np.minimum((geometry.crop_wall_distance() - 0.5) / 1.6, 9) ** 2)
     y, x = np.mgrid[:CROP, :CROP]
     slit = geometry.box_distance(x - geometry.SLIT[0], y - geometry.SLIT[1], (2, 5.5), 1) > 0
-    return (45 + 65 * walls + 120 * slit).astype(np.uint8)
+    return np.asarray((45 + 65 * walls + 120 * slit).astype(np.uint8))
 
 
 def resized(image: Array, factor: float) -> Array:
@@ -36,7 +36,7 @@ def ridges(image: Array) -> Array:
     """Thin bright lines. Their height is compressed, so that bright plumbing can't outvote walls."""
     light = cv2.log(image.astype(np.float32) + 8)
     detail = light - cv2.GaussianBlur(light, (0, 0), 1.6)
-    return detail / (np.abs(detail) + 0.15)
+    return np.asarray(detail / (np.abs(detail) + 0.15))
 
 
 def match_map(image: Array, site_size: float, template: Pixels, side: int) -> Array:
@@ -99,26 +99,40 @@ def padded(image: Array, margin: int) -> Array:
     return np.pad(image, margin, mode="constant", constant_values=np.median(image[::4, ::4]))
 
 
-def _fit_at(image: Array, site_size: float, template: Pixels, detail: int = FINE) -> float:
-    """The fine match's score, at the place of the best coarse one."""
-    margin = round(0.15 * site_size)
-    part = padded(_middle(image, site_size), margin)
-    rough = best_match(part, site_size, template, COARSE)
-    left, top = (max(round(v - site_size / 2) - margin // 2, 0) for v in (rough.x, rough.y))
-    side = round(site_size) + margin
-    return best_match(part[top : top + side, left : left + side], site_size, template, detail).score
+def _pyramid(image: Array) -> list[Array]:
+    levels = [image]
+    while min(levels[-1].shape) >= 2 * COARSE:
+        levels.append(resized(levels[-1], 0.5))
+    return levels
+
+
+def _closer_look(pyramid: Sequence[Array], site_size: float, template: Pixels) -> tuple[float, Array]:
+    """The best coarse match near the middle: its score, and its surroundings at full size."""
+    level = int(np.clip(np.log2(site_size / COARSE), 0, len(pyramid) - 1))
+    size, part = site_size / 2**level, _middle(pyramid[level], site_size / 2**level)
+    margin = round(0.15 * size)
+    rough = best_match(padded(part, margin), size, template, COARSE)
+    offset = np.subtract(pyramid[level].shape, part.shape)[::-1] / 2 - margin
+    x, y = (offset + np.array([rough.x, rough.y])) * 2**level
+    side = round(1.25 * site_size)
+    return rough.score, cv2.getRectSubPix(pyramid[0], (side, side), (x, y))
 
 
 def find_site_size(images: Sequence[Array], template: Pixels) -> tuple[float, float]:
     """The side of a site in these images' pixels, and how well the best of them matches at it."""
-    largest = min(1.25 * min(min(image.shape) for image in images), 5 * CROP)
-    sizes = np.exp(np.arange(np.log(32), np.log(max(largest, 33)), 0.04))
-    fits = np.array([max(_fit_at(image, size, template) for image in images) for size in sizes])
-    near = sizes[fits.argmax()] * np.exp(np.linspace(-0.04, 0.04, 17))
-    fits = np.array([sum(_fit_at(image, size, template, 168) for image in images) for size in near])
-    size = float(np.average(near, weights=np.maximum(fits - 0.85 * fits.max(), 1e-9)))
-    upright, inverted = (
-        max(_fit_at(i, size, t) for i in images) for t in (template, template[::-1])
-    )
+    pyramids = [_pyramid(image) for image in images]
+    largest = min(1.25 * min(min(image.shape) for image in images), 4 * CROP)
+    sizes = np.exp(np.arange(np.log(32), np.log(max(largest, 33)), 0.035))
+    looks = [[_closer_look(pyramid, size, template) for pyramid in pyramids] for size in sizes]
+    best = int(np.argmax([max(score for score, _ in found) for found in looks]))
+
+    def fits(size: float, pattern: Pixels, side: int) -> list[float]:
+        return [best_match(around, size, pattern, side).score for _, around in looks[best]]
+
+    near = sizes[best] * np.exp(np.linspace(-0.04, 0.04, 17))
+    closely = np.array([sum(fits(size, template, 2 * FINE)) for size in near])
+    size = float(np.average(near, weights=np.maximum(closely - 0.85 * closely.max(), 1e-9)))
     # An upside-down site shares its upright walls with the template, and would be numbered backwards.
-    return size, upright if upright > inverted else 0.0
+    if max(fits(size, template[::-1], FINE)) >= max(fits(size, template, FINE)):
+        return size, 0.0
+    return size, max(score for score, _ in looks[best])

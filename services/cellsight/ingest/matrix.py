@@ -108,4 +108,4 @@ def text_column(name: str, cells: pd.DataFrame, column: str) -> Array:
     if column not in cells:
         choices = f"Choose from {examples(cells.columns, 15)}" if len(cells.columns) else ""
         raise InputError(name, f"has no column '{column}'", choices or "Give a file with labels")
-    return cells[column].astype(object).fillna("").astype(str).str.strip().to_numpy()
+    return np.asarray(cells[column].astype(object).fillna("").astype(str).str.strip().to_numpy())

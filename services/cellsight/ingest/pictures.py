@@ -43,14 +43,15 @@ def _grey(pixels: Array) -> Array:
 
 
 def _white(pixels: Array) -> float:
-    """Cameras put 10 to 16 bits into 16-bit files. The chip's ground is near a fifth of white."""
+    """Cameras put 10 to 16 bits into 16-bit files, onto which a scale bar may be drawn at all 16."""
     if pixels.dtype == np.uint8:
         return 255.0
-    ground, bright = np.percentile(pixels[::3, ::3], [50, 90])
-    return float(2 ** np.clip(np.ceil(np.log2(max(4 * ground, bright, 1))), 8, 16) - 1)
+    some = pixels[::2, ::2]
+    ground, bright = np.percentile(np.where(some < 64_000, some, 0), [50, 99.9])
+    return float(2 ** np.clip(np.ceil(np.log2(max(3 * ground, bright, 1))), 8, 16) - 1)
 
 
-def _to_8_bits(pixels: Array, white: float) -> Pixels:
+def _to_8_bits(pixels: Array, white: float) -> Array:
     return pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255 / white)
 
 

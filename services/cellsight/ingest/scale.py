@@ -28,6 +28,8 @@ _NORMALISED = (
 )
 # Rounding in a saved logarithm grows with the count, so only small counts can vouch for the rest.
 _LARGEST_CHECKED = 12
+# No one normalises a cell to more than this.
+_LARGEST_TARGET = 1e8
 
 
 def _per_row(ufunc: np.ufunc, values: Array, lengths: Array) -> Array:
@@ -58,6 +60,15 @@ def invert(matrix: sparse.csr_array, scale: Scale) -> tuple[sparse.csr_array, Bo
     return sparse.csr_array((counts, matrix.indices, matrix.indptr), matrix.shape), smallest > 0
 
 
+def _is_normalised(sample: sparse.csr_array, scale: Scale) -> bool:
+    """Whole ratios alone can be luck, so the counts must also look like counts: twos and threes abound."""
+    if scale.log_base and sample.data.max() * np.log(scale.log_base) > np.log(_LARGEST_TARGET):
+        return False
+    counts, verified = invert(sample, scale)
+    fewest = min((counts.data == 2).sum(), (counts.data == 3).sum())
+    return bool(verified.all() and fewest >= max(3, 0.002 * counts.nnz))
+
+
 def find_scale(sample: sparse.csr_array) -> Scale:
     """What the values of a few hundred cells are."""
     values = sample.data
@@ -70,9 +81,7 @@ def find_scale(sample: sparse.csr_array) -> Scale:
     if whole.all():
         return COUNTS
     for scale in _NORMALISED:
-        counts, verified = invert(sample, scale)
-        vouching = (counts.data > 1) & (counts.data < _LARGEST_CHECKED)
-        if verified.all() and vouching.sum() >= 10:
+        if _is_normalised(sample, scale):
             return scale
     totals = sample.sum(axis=1)
     totals = totals[totals > 0]

@@ -107,7 +107,7 @@ def merge_columns(task: pb.MergeColumns, work: Workspace) -> None:
     from cellsight.ingest.counts import store_fastq_counts
 
     tables = [read_table(work.file(c, _COLUMN)).set_index(["gene", "symbol"]) for c in task.columns]
-    reads = {}
+    reads: dict[str, object] = {}
     for notes in map(work.notes_of, task.columns):
         reads |= notes.decisions
         work.notes.warnings += notes.warnings

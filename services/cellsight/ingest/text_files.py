@@ -3,15 +3,15 @@
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 from isal import igzip
 
 from cellsight.runtime import limits
 
 
-def open_bytes(path: Path) -> IO[bytes]:
-    opened: IO[bytes] = igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+def open_bytes(path: Path) -> BinaryIO:
+    opened: BinaryIO = igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
     return opened
 
 

@@ -24,7 +24,7 @@ _MARKERS = 25
 
 def gene_names(counts: StoredCounts) -> Array:
     genes = counts.genes[counts.genes["is_gene"]]
-    return genes["symbol"].where(genes["symbol"] != "", genes["name"]).to_numpy()
+    return np.asarray(genes["symbol"].where(genes["symbol"] != "", genes["name"]).to_numpy())
 
 
 def find_markers(

@@ -56,9 +56,8 @@ def labelled(
 def row_probabilities(cells: pd.DataFrame, labels: pd.DataFrame, probabilities: Floats) -> Floats:
     """Class probabilities for each row of the results, NaN where it has none."""
     place = pd.Index(labels["library"]).get_indexer(pd.Index(cells["library"]))
-    return np.vstack([probabilities, np.full((1, probabilities.shape[1]), np.nan, np.float32)])[
-        place
-    ]
+    none = np.full((1, probabilities.shape[1]), np.nan, np.float32)
+    return np.vstack([probabilities, none]).take(place, axis=0)
 
 
 def public(table: pd.DataFrame) -> pd.DataFrame:

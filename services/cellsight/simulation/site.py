@@ -14,6 +14,8 @@ from cellsight.chip.geometry import CROP, TRAP
 from cellsight.simulation.cells import Body, bell, cell_light, dust_light, ghost_light, step
 
 _Y, _X = np.mgrid[:CROP, :CROP].astype(np.float32)
+# From pixel centres to pixel edges, and a pixel more on each side.
+_BOX_MARGIN = np.array([-0.5, -0.5, 1.5, 1.5], np.float32)
 
 
 @dataclass(frozen=True)
@@ -170,14 +172,14 @@ def site_light(rng: Generator, n_cells: int, optics: Optics) -> tuple[Array, Flo
         cells[at] = cells[at] * (1 - 0.7 * hidden) + added
     light += cv2.GaussianBlur(cells, (0, 0), 0.35 + 0.4 * optics.defocus)
     boxes = [(b.x - b.radius, b.y - b.radius, b.x + b.radius, b.y + b.radius) for b in bodies]
-    return light, np.array(boxes, np.float32).reshape(-1, 4) + np.float32([-0.5, -0.5, 1.5, 1.5])
+    return light, np.array(boxes, np.float32).reshape(-1, 4) + _BOX_MARGIN
 
 
 def render_site(rng: Generator, n_cells: int) -> tuple[Pixels, Floats]:
     """A crop as ingest would cut it from some chip at some magnification, and its cells' boxes."""
     optics = Optics.random(rng)
     light, boxes = site_light(rng, n_cells, optics)
-    move = cv2.getRotationMatrix2D(TRAP, rng.normal(0, 0.7), rng.uniform(0.96, 1.04))
+    move: Array = cv2.getRotationMatrix2D(TRAP, rng.normal(0, 0.7), rng.uniform(0.96, 1.04))
     move[:, 2] += rng.normal(0, 1.5, 2)
     light = cv2.warpAffine(
         light, move, (CROP, CROP), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
@@ -186,7 +188,7 @@ def render_site(rng: Generator, n_cells: int) -> tuple[Pixels, Floats]:
     boxes = boxes + np.tile(centres @ move[:, :2].T + move[:, 2] - centres, 2)
 
     shading = cv2.resize(rng.normal(0, 2, (5, 5)).astype(np.float32), (CROP, CROP))
-    image = np.clip((light + optics.ground + shading) * rng.uniform(0.7, 1.35), 0, 255)
+    image: Array = np.clip((light + optics.ground + shading) * rng.uniform(0.7, 1.35), 0, 255)
     side = int(
         CROP * rng.choice([1, geometry.LOW_MAGNIFICATION, rng.uniform(0.4, 1)], p=[0.5, 0.4, 0.1])
     )

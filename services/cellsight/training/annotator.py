@@ -63,12 +63,15 @@ def _temperature(network: CellClassifier, batch: Batch) -> float:
 
 def _most_misfit(atlas: Atlas, model: GeneModel) -> float:
     """Above what 99% of held-out cells reach, with room for a reference more uniform than samples are."""
-    arrays, misfits = model.arrays, []
+    arrays, limits = model.arrays, []
     for study in atlas.studies:
         counts = study.counts[study.validation[:: len(study.validation) // 5000 + 1]]
-        fit = novelty.profile_fit(counts, study.gene_of, arrays.profiles, arrays.informative)
-        misfits.append(novelty.misfit(fit, novelty.platform_surprise(fit)))
-    return max(float(np.quantile(np.concatenate(misfits), 0.99)), 0.7)
+        fit = novelty.profile_fit(counts, study.gene_of, arrays)
+        if len(fit):
+            platform = novelty.platform_surprise(fit, len(atlas.classes))
+            limits.append(np.quantile(novelty.misfit(fit, platform), 0.99))
+    # The median, so that one shallow or odd study can't loosen the limit for every sample.
+    return max(float(np.median(limits)), 0.7)
 
 
 def _explanations(

@@ -33,7 +33,7 @@ def label_loss(logits: Tensor, batch: Batch, smoothing: float, part: slice = sli
 @torch.no_grad()
 def logits_of(network: CellClassifier, images: Pixels) -> Floats:
     step = 512 if images.shape[1] <= 64 else _CPU_PASS
-    parts = torch.from_numpy(images).split(step)
+    parts = torch.split(torch.from_numpy(images), step)
     return torch.cat([network.eval()(part.to(device())).cpu() for part in parts]).numpy()
 
 

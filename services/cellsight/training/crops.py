@@ -49,7 +49,11 @@ def choose_focus(rng: Generator, crop: LabelledCrop, crops: Sequence[LabelledCro
     The second kind shows the network empty traps, which are its hardest negatives.
     """
     draw = rng.random()
-    boxes = crop.boxes if draw < 0.55 and len(crop.boxes) else crops[rng.integers(len(crops))].boxes
+    boxes = (
+        crop.boxes
+        if draw < 0.55 and len(crop.boxes)
+        else crops[int(rng.integers(len(crops)))].boxes
+    )
     if draw > 0.75 or not len(boxes):
         return rng.uniform(0, crop.pixels.shape[0], 2)
     centre: Floats = boxes[rng.integers(len(boxes))].reshape(2, 2).mean(axis=0)

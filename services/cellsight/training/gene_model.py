@@ -1,6 +1,7 @@
 """Fits everything about an annotator but its network, on the training cells alone."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -110,11 +111,11 @@ def fit_gene_model(rng: Generator, atlas: Atlas, recipe: AnnotatorRecipe) -> Gen
 
     usual = class_profiles[:, chosen] / class_profiles[:, chosen].sum(axis=1, keepdims=True)
     share, unset = usual.mean(axis=0), np.zeros(0, np.int64)
-    arrays = GeneArrays(
-        **dict.fromkeys(GeneArrays.__annotations__, unset)
-        | {"model_genes": chosen, "share": share, "profiles": class_profiles}
-        | {"informative": informative, "covariate_genes": _covariate_genes(genes)}
-    )
+    known: dict[str, Any] = {"model_genes": chosen, "share": share, "profiles": class_profiles}
+    known |= {"informative": informative, "covariate_genes": _covariate_genes(genes)}
+    known["variants"], known["variant_class"] = profiles.variants(summaries, class_profiles)
+    # The rest is fitted below, on cells as this much of the model sees them.
+    arrays = GeneArrays(**dict.fromkeys(GeneArrays.__annotations__, unset) | known)
     model = GeneModel(genes, arrays, residuals, side=0)
     seen = [
         (model.cells(study.counts[rows], study.gene_of), study.classes[rows])
@@ -129,10 +130,8 @@ def fit_gene_model(rng: Generator, atlas: Atlas, recipe: AnnotatorRecipe) -> Gen
     shown = rng.permutation(len(cells))[:_LAYOUT_CELLS]
     # For the layout alone, an unmeasured value is taken to be its class's mean.
     classes = np.concatenate([kinds for _, kinds in seen])
-    class_means = np.ma.stack([values[classes == k].mean(axis=0) for k in range(len(usual))])
-    class_means = np.where(
-        np.ma.getmaskarray(class_means), values.mean(axis=0).filled(0), class_means
-    )
+    means = np.ma.stack([values[classes == k].mean(axis=0) for k in range(len(usual))])
+    class_means = np.where(np.ma.getmaskarray(means), values.mean(axis=0).filled(0), means)
     filled = np.where(cells.measured[shown], values.data[shown], class_means[classes[shown]])
     points = layout.embed_genes(((filled - low) / (high - low)).T.astype(np.float32), recipe)
     pixel, side = layout.assign_pixels(layout.fit_rectangle(points), recipe.pixels)

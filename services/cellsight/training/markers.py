@@ -18,7 +18,7 @@ def explain(network: CellClassifier, images: Pixels, kind: int) -> tuple[Floats,
     whose absence counts. Grad-CAM is the paper's method, and can't be finer than the last feature map.
     """
     attribution, activation = np.zeros((2, *images.shape[1:]))
-    for part in torch.from_numpy(images).split(8 if images.shape[1] > 64 else 256):
+    for part in torch.split(torch.from_numpy(images), 8 if images.shape[1] > 64 else 256):
         whole = network.eval().centred(part.to(device()))
         by_input = torch.zeros_like(whole)
         for share in _PATH:

@@ -12,6 +12,7 @@ from cellsight.training.references import Study
 
 _CELLS_PER_CLASS = 3000
 _RIVALS = 10
+_FEWEST_VARIANT_COUNTS = 100_000
 _CELLS_PER_PROTOTYPE, _PROTOTYPES_PER_CLASS = 40, 10
 
 
@@ -64,6 +65,22 @@ def class_profiles(summaries: list[ClassSummary]) -> Floats:
         known = total / np.maximum(weight, 1e-9)
         profiles = np.where(weight > 0, known, known.sum(0) / np.maximum((weight > 0).sum(0), 1))
     return np.asarray(profiles / profiles.sum(axis=1, keepdims=True), np.float32)
+
+
+def variants(summaries: list[ClassSummary], profiles: Floats) -> tuple[Floats, Ints]:
+    """The studies' own profiles that are least like the shared ones, and their classes.
+
+    Fresh and cultured monocytes are one type, but neither looks like their mean.
+    """
+    found = []
+    for s in summaries:
+        for kind in np.flatnonzero(s.n_counts >= _FEWEST_VARIANT_COUNTS):
+            part = profiles[kind, s.measured].sum()
+            own = np.where(s.measured, s.shares[kind] * part, profiles[kind])
+            found.append((1 - np.sqrt(own * profiles[kind]).sum(), kind, own))
+    distinct = sorted((f for f in found if f[0] > 0.01), key=lambda f: -f[0])[: len(profiles)]
+    shares = np.array([own for *_, own in distinct], np.float32).reshape(-1, profiles.shape[1])
+    return shares, np.array([kind for _, kind, _ in distinct], np.int64)
 
 
 def _contrast(summaries: list[ClassSummary], a: int, b: int) -> Floats:
