@@ -11,7 +11,16 @@ import numpy as np
 import pandas as pd
 
 import cellsight
-from benchmarks.annotation_peers import PYTHON_PEERS, anchors, celltypist_model, counts_file, pairs, peers, recorded_scores, sctransform
+from benchmarks.annotation_peers import (
+    PYTHON_PEERS,
+    anchors,
+    celltypist_model,
+    counts_file,
+    pairs,
+    peers,
+    recorded_scores,
+    sctransform,
+)
 from benchmarks.common import CELLSIGHT, WORK, many_cells, measure, run_parts, scratch, target
 from cellsight.bundles.annotator import open_annotator
 from cellsight.evaluation.annotators import evaluate_annotator
@@ -35,7 +44,12 @@ def model(reference, path=None, **choices):
 
 
 def six_pairs(correction="auto", **choices):
-    scores = {(r, q): evaluate_annotator(counts_file(q), model(r, **choices), "cell_type", batch_correction=correction) for r, q in pairs()}
+    scores = {
+        (r, q): evaluate_annotator(
+            counts_file(q), model(r, **choices), "cell_type", batch_correction=correction
+        )
+        for r, q in pairs()
+    }
     return pd.DataFrame.from_dict(scores, "index")[MEASURES].astype(float)
 
 
@@ -45,23 +59,43 @@ def accuracy():
     by_pair, by_seed = seeds.groupby(level=[1, 2], sort=False), seeds.groupby(level=0).mean()
     rivals = pd.concat([recorded_scores(), *map(pd.read_csv, WORK.glob("peers.csv"))])
     best = rivals.groupby(["reference", "query"])["accuracy"].max()
-    table = by_pair.mean().assign(least=by_pair["accuracy"].min(), most=by_pair["accuracy"].max(), best_peer=best)
+    table = by_pair.mean().assign(
+        least=by_pair["accuracy"].min(), most=by_pair["accuracy"].max(), best_peer=best
+    )
     print(table.round(3).to_string(), by_seed.round(3).to_string(), sep="\n")
     target("mean accuracy, worst seed", by_seed["accuracy"].min(), least=0.89)
     target("mean macro-F1, worst seed", by_seed["macro_f1"].min(), least=0.87)
-    target("lead over the best peer, worst pair and seed", (table["least"] - table["best_peer"]).min(), least=-0.02)
+    target(
+        "lead over the best peer, worst pair and seed",
+        (table["least"] - table["best_peer"]).min(),
+        least=-0.02,
+    )
     target("mean calibration error, worst seed", by_seed["calibration_error"].max(), most=0.08)
     withheld = by_pair[MEASURES[-1]].max().drop("ding2020_indrops", level=1)
-    target("known types Unknown or failed, worst pair and seed but Ding's", withheld.max(), most=0.2)
+    target(
+        "known types Unknown or failed, worst pair and seed but Ding's", withheld.max(), most=0.2
+    )
 
 
 def unknown():
     for seed in range(3):
-        scores = evaluate_annotator(counts_file("zheng2017_facs"), model("pbmc3k", seed=seed), "cell_type")
-        target(f"HSPC Unknown under pbmc3k, seed {seed}", scores["unknown_by_true_type"]["HSPC"], least=0.8)
+        scores = evaluate_annotator(
+            counts_file("zheng2017_facs"), model("pbmc3k", seed=seed), "cell_type"
+        )
+        target(
+            f"HSPC Unknown under pbmc3k, seed {seed}",
+            scores["unknown_by_true_type"]["HSPC"],
+            least=0.8,
+        )
         target(f"its known types rejected, seed {seed}", scores[MEASURES[-1]], most=0.1)
-    foreign = cellsight.annotate(anndata.read_h5ad(counts_file("tung2017_singlets")), annotator="pbmc")
-    target("tung2017_singlets Unknown under pbmc", (foreign["cell_type"] == "Unknown").mean(), least=0.95)
+    foreign = cellsight.annotate(
+        anndata.read_h5ad(counts_file("tung2017_singlets")), annotator="pbmc"
+    )
+    target(
+        "tung2017_singlets Unknown under pbmc",
+        (foreign["cell_type"] == "Unknown").mean(),
+        least=0.95,
+    )
 
 
 def guard():
@@ -70,10 +104,17 @@ def guard():
     truth = cells.obs["cell_type"].astype(str)
     kinds = ["B", "CD14 Mono", "CD4 T", "CD8 T", "NK"]
     samples = {"one cell": np.arange(cells.n_obs) == 0, "ten cells": np.arange(cells.n_obs) < 10}
-    samples |= {a if a == b else f"{a} and {b}": truth.isin([a, b]).to_numpy() for i, a in enumerate(kinds) for b in kinds[i:]}
+    samples |= {
+        a if a == b else f"{a} and {b}": truth.isin([a, b]).to_numpy()
+        for i, a in enumerate(kinds)
+        for b in kinds[i:]
+    }
     gains = {}
     for name, rows in samples.items():
-        guesses = (cellsight.annotate(cells[rows], annotator=annotator, batch_correction=how)["best_guess"] for how in ("auto", "none"))
+        guesses = (
+            cellsight.annotate(cells[rows], annotator=annotator, batch_correction=how)["best_guess"]
+            for how in ("auto", "none")
+        )
         gains[name] = np.subtract(*((guess == truth[rows]).mean() for guess in guesses))
     print("      ", {name: round(float(gain), 3) for name, gain in gains.items()})
     target("auto's least gain over none", min(gains.values()), least=-0.01)
@@ -81,11 +122,20 @@ def guard():
 
 def ablation():
     """One seed. Every row has the same genes and split."""
-    models = {"CNN": {}, "logistic regression": {"network": "linear"}, "MLP": {"network": "mlp"}, "CNN, shuffled layout": {"layout": "shuffled"}}
+    models = {
+        "CNN": {},
+        "logistic regression": {"network": "linear"},
+        "MLP": {"network": "mlp"},
+        "CNN, shuffled layout": {"layout": "shuffled"},
+    }
     for name, choices in models.items():
         for correction in ("auto", "none", *(() if choices else ("cca", "harmony", "combat"))):
             scores = six_pairs(correction, **choices)
-            print(f"       {name}, {correction}: {scores.mean()[:2].round(3).tolist()} {scores['accuracy'].round(3).tolist()}", flush=True)
+            print(
+                f"       {name}, {correction}: {scores.mean()[:2].round(3).tolist()} "
+                f"{scores['accuracy'].round(3).tolist()}",
+                flush=True,
+            )
 
 
 def paper_model():
@@ -98,23 +148,50 @@ def paper_model():
 def paper():
     folder, subsample = paper_model()
     with scratch() as name:
-        anndata.read_h5ad(counts_file("zheng2017_facs"))[::13].copy().write_h5ad(query := Path(name) / "query.h5ad")
-        for title, annotator, correction in (("paper", folder, "cca"), ("compact", model("pbmc3k-subsample", subsample), "auto")):
+        anndata.read_h5ad(counts_file("zheng2017_facs"))[::13].copy().write_h5ad(
+            query := Path(name) / "query.h5ad"
+        )
+        for title, annotator, correction in (
+            ("paper", folder, "cca"),
+            ("compact", model("pbmc3k-subsample", subsample), "auto"),
+        ):
             scores = evaluate_annotator(query, annotator, "cell_type", batch_correction=correction)
-            print(f"       {title}, {correction}:", {key: scores[key] for key in ("cells", "accuracy", "macro_f1")})
+            print(
+                f"       {title}, {correction}:",
+                {key: scores[key] for key in ("cells", "accuracy", "macro_f1")},
+            )
 
 
 def _run(n):
     with scratch() as out:
-        cost = measure(*CELLSIGHT, "run", "--counts", many_cells(n), "--annotator", "pbmc", "--no-analysis", "--out", out)
-        timings, report = json.loads((Path(out) / "run.json").read_text())["timings"], (Path(out) / "report.html").stat().st_size
+        cost = measure(
+            *CELLSIGHT,
+            "run",
+            "--counts",
+            many_cells(n),
+            "--annotator",
+            "pbmc",
+            "--no-analysis",
+            "--out",
+            out,
+        )
+        timings, report = (
+            json.loads((Path(out) / "run.json").read_text())["timings"],
+            (Path(out) / "report.html").stat().st_size,
+        )
     print(f"       {n:,} cells: {cost}; {timings}; report {report / 1e6:.1f} MB", flush=True)
     return cost
 
 
 def speed():
     ours = _run(100_000)
-    theirs = measure(*PYTHON_PEERS, "celltypist", celltypist_model("pbmc3k"), many_cells(100_000), WORK / "labels.txt")
+    theirs = measure(
+        *PYTHON_PEERS,
+        "celltypist",
+        celltypist_model("pbmc3k"),
+        many_cells(100_000),
+        WORK / "labels.txt",
+    )
     print(f"       CellTypist: {theirs}")
     target("time over CellTypist's", ours.seconds / theirs.seconds, most=1)
     target("memory over CellTypist's", ours.gigabytes / theirs.gigabytes, most=0.5)
@@ -126,7 +203,11 @@ def speed():
     large.predict(inference, cells[8:])
     rate = 64 / (time.perf_counter() - started)
     print(f"       the paper preset draws and classifies {rate:.1f} cells a second")
-    target("cells a second, whole process, over the paper preset's network", 100_000 / ours.seconds / rate, least=500)
+    target(
+        "cells a second, whole process, over the paper preset's network",
+        100_000 / ours.seconds / rate,
+        least=500,
+    )
 
     million = _run(1_000_000)
     target("a million cells, GB", million.gigabytes, most=4)
@@ -135,14 +216,32 @@ def speed():
 
 def large_analysis():
     with scratch() as out:
-        cost = measure(*CELLSIGHT, "run", "--counts", many_cells(1_000_000), "--annotator", "pbmc", "--out", out)
+        cost = measure(
+            *CELLSIGHT,
+            "run",
+            "--counts",
+            many_cells(1_000_000),
+            "--annotator",
+            "pbmc",
+            "--out",
+            out,
+        )
         print(f"       a million cells with Scrublet and the analysis: {cost}")
         target("its report, MB", (Path(out) / "report.html").stat().st_size / 1e6, most=15)
 
 
 def large_training():
     shutil.rmtree(WORK / "large", ignore_errors=True)
-    cost = measure(*CELLSIGHT, "train", "annotator", many_cells(160_000), "--label", "cell_type", "--out", WORK / "large")
+    cost = measure(
+        *CELLSIGHT,
+        "train",
+        "annotator",
+        many_cells(160_000),
+        "--label",
+        "cell_type",
+        "--out",
+        WORK / "large",
+    )
     print(f"       {cost}")
     target("training on 160,000 cells, GB", cost.gigabytes, most=8)
 
@@ -150,4 +249,16 @@ def large_training():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", category=UserWarning)
     WORK.mkdir(parents=True, exist_ok=True)
-    run_parts(peers, accuracy, unknown, guard, ablation, sctransform, anchors, paper, speed, large_analysis, large_training)
+    run_parts(
+        peers,
+        accuracy,
+        unknown,
+        guard,
+        ablation,
+        sctransform,
+        anchors,
+        paper,
+        speed,
+        large_analysis,
+        large_training,
+    )

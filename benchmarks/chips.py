@@ -135,9 +135,7 @@ def speed():
             rng, n_cells, replace(Shot(), scale=1.0, degrees=0.6, drift=10)
         ).picture
         cv2.imwrite(folder / "chip.jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 90])
-        print(
-            f"       {picture.shape[1]} x {picture.shape[0]} px, {(folder / 'chip.jpg').stat().st_size / 1e6:.0f} MB"
-        )
+        print(f"       {picture.shape} px, {(folder / 'chip.jpg').stat().st_size / 1e6:.0f} MB")
         del picture
         decoding = float(
             subprocess.check_output([sys.executable, "-c", _DECODE, folder / "chip.jpg"])
@@ -169,7 +167,8 @@ def speed():
         detect(imported, inference, crops[1:])
         theirs = (time.perf_counter() - started) / 2
     print(
-        f"       whole run {whole}; {timings}; decoding alone {decoding:.1f} s; imported ensemble {theirs:.1f} s a crop"
+        f"       whole run {whole}; {timings}; decoding alone {decoding:.1f} s; "
+        f"imported ensemble {theirs:.1f} s a crop"
     )
     print(f"       {right:.1%} of the rendered sites right")
     target("peak memory, GB", whole.gigabytes, most=1.5)

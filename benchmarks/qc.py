@@ -135,7 +135,9 @@ def mix_ups():
                 Path(folder) / "chip.jpg",
                 render_chip(rng, n_cells, Shot.random(rng, 0.4, grid)).picture,
             )
-            sites = cellsight.run(out=Path(folder) / "out", image=Path(folder) / "chip.jpg", grid=grid).cells()
+            sites = cellsight.run(
+                out=Path(folder) / "out", image=Path(folder) / "chip.jpg", grid=grid
+            ).cells()
         at = sites["row"] - 1, sites["col"] - 1
         arranged = {"": n_counts, "of another chip": other} | {
             name: move(n_counts) for name, move in MIX_UPS.items()

@@ -4,7 +4,7 @@
 #   TARGETS  "runtime" by default; "runtime training" for both.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-version=$(sed -n 's/^__version__ = "\(.*\)"/\1/p' services/cellsight/__init__.py)
+version=$(sed -n 's/^VERSION = "\(.*\)"/\1/p' services/cellsight/version.py)
 
 if [ -z "${BASE:-}" ]; then
   BASE=localhost/cellsight-base:12

@@ -131,7 +131,25 @@ def write(form, data, folder):
     return folder / "s"
 
 
-FORMS = ["csr", "csc", "dense", "log", "log2", "layer", "raw", "zarr", "loom", "h5 v2", "h5 v3", "folder v2", "outs", "starsolo", "bustools", "csv", "R tsv.gz"]
+FORMS = [
+    "csr",
+    "csc",
+    "dense",
+    "log",
+    "log2",
+    "layer",
+    "raw",
+    "zarr",
+    "loom",
+    "h5 v2",
+    "h5 v3",
+    "folder v2",
+    "outs",
+    "starsolo",
+    "bustools",
+    "csv",
+    "R tsv.gz",
+]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:(anndata|zarr)")
 
 

@@ -32,7 +32,8 @@ def read(tmp_path, text, **options):
         '"' + CLEAN.replace(",", '","').replace("\n", '"\n"').replace(".", ",")[:-1],
         CLEAN + "Total,127,4.25,1234.5\n",
         ",gene,cell_1,cell_2,cell_3\n0,ACTB,120,0,33.5\n1,CD3E,0,4,1\n2,MS4A1,7,0.25,1200\n",
-        "# featureCounts\nGeneid\tChr\tLength\tcell_1\tcell_2\tcell_3\nACTB\tchr7\t900\t120\t0\t33.5\nCD3E\tchr11\t800\t0\t4\t1\nMS4A1\tchr11\t700\t7\t0.25\t1200\n",
+        "# featureCounts\nGeneid\tChr\tLength\tcell_1\tcell_2\tcell_3\n"
+        "ACTB\tchr7\t900\t120\t0\t33.5\nCD3E\tchr11\t800\t0\t4\t1\nMS4A1\tchr11\t700\t7\t0.25\t1200\n",
         ",ACTB,CD3E,MS4A1\ncell_1,120,0,7\ncell_2,0,4,0.25\ncell_3,33.5,1,1200\n",
     ],
 )

@@ -88,7 +88,10 @@ def test_all_errors_come_at_once_and_before_any_work(cli, folder):
 
 def test_one_bad_sample_stops_no_other_and_a_group_is_analysed_together(cli, folder):
     (folder / "in/bad.h5ad").write_text("not HDF5")
-    text = "sample,counts,group,condition,compare\nbad,in/bad.h5ad,,,\n../<b>a,in/a.h5ad,g,treated,condition\n=b,in/b.h5ad,g,control,\n"
+    text = (
+        "sample,counts,group,condition,compare\nbad,in/bad.h5ad,,,\n"
+        "../<b>a,in/a.h5ad,g,treated,condition\n=b,in/b.h5ad,g,control,\n"
+    )
     ended = cli(
         "run", "--samplesheet", sheet(folder, text), "--annotator", "pbmc", "--out", folder / "out"
     )

@@ -90,7 +90,9 @@ class Stack(Processes):
             "inter.broker.listener.name": "PLAINTEXT",
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
             "sasl.enabled.mechanisms": "SCRAM-SHA-512",
-            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": "org.apache.kafka.common.security.scram.ScramLoginModule required;",
+            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
+                "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            ),
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": "kafka.pem",
             "log.dirs": "kafka-data",
@@ -238,7 +240,8 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["up"]:
         stack.up()
         print(
-            f"Logs and data are in {stack.folder}. To use it:\n  export CELLSIGHT_GATEWAY={stack.address('gateway')}"
+            f"Logs and data are in {stack.folder}. To use it:\n"
+            f"  export CELLSIGHT_GATEWAY={stack.address('gateway')}"
         )
     else:
         stack.down()

@@ -3,6 +3,8 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+from cellsight.version import VERSION
+
 # ONNX Runtime uploads telemetry unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
     from cellsight.api import annotate, run
     from cellsight.runtime.errors import CellsightError, InputError
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = ["CellsightError", "InputError", "annotate", "run"]
 
 

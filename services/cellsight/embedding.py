@@ -20,7 +20,7 @@ def log_normalised(counts: sparse.csr_array) -> sparse.csr_array:
 
 @dataclass(frozen=True)
 class Embedding:
-    """``basis`` (features, components) is zero but for the variable genes. ``points`` are the fitted cells."""
+    """``basis`` (features, components) is zero but for variable genes. ``points`` are the fitted cells."""
 
     basis: Floats
     origin: Floats

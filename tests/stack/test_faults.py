@@ -50,7 +50,7 @@ def every_message_twice(stack):
                 record.topic.removeprefix("cellsight."),
                 "echo",
                 record.value,
-                spread=record.partition + 1,
+                partition=record.partition + 1,
                 headers=[ECHO],
             )
             echoed.append(record.key)
@@ -165,7 +165,7 @@ def test_a_task_that_keeps_killing_its_process_is_dead_lettered_and_blocks_nothi
 def test_an_unreadable_message_is_dead_lettered_and_blocks_nothing(stack, client, small, junk):
     broker, before = Broker(settings_of(stack)), len(messages(stack, "dead-letters"))
     for partition in range(8):
-        broker.publish("ingest", "junk", junk, spread=partition)
+        broker.publish("ingest", "junk", junk, partition=partition)
     broker.close()
     assert len(results_of(client, client.submit(**small).id)[0]) == 150
     until(

@@ -48,7 +48,9 @@ def profile_fit(counts: sparse.csr_array, gene_of: Ints, arrays: GeneArrays) -> 
     entropy = (shares * cost[:-1]).sum(axis=1)
     standing_out = (shares @ cost[-1] - entropy)[best]
     shortfall = 1 - (per_count[:, -1] - lowest) / np.maximum(standing_out, 1e-6)
-    return np.column_stack([lowest - entropy[best], shortfall, n_counts, kinds[best]]).astype(np.float32)
+    return np.column_stack([lowest - entropy[best], shortfall, n_counts, kinds[best]]).astype(
+        np.float32
+    )
 
 
 def platform_surprise(fit: Floats, n_classes: int) -> Floats:
@@ -66,8 +68,12 @@ def platform_surprise(fit: Floats, n_classes: int) -> Floats:
         return np.zeros(n_classes)
     platform = np.full(n_classes, shared)
     # A platform suits some types less than others.
-    for kind in np.flatnonzero(n_clear >= np.maximum(np.bincount(best, minlength=n_classes) / 2, 10)):
-        platform[kind] = min(np.median(surprise[clear & (best == kind)]), shared + _MOST_TYPE_SURPRISE)
+    for kind in np.flatnonzero(
+        n_clear >= np.maximum(np.bincount(best, minlength=n_classes) / 2, 10)
+    ):
+        platform[kind] = min(
+            np.median(surprise[clear & (best == kind)]), shared + _MOST_TYPE_SURPRISE
+        )
     return platform.clip(min=0)
 
 

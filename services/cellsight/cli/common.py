@@ -100,7 +100,8 @@ def print_outcome(record: Mapping[str, Any], report: str | Path) -> None:
     summary = record["summary"]
     print(
         printable(
-            f"{record['sample']}: {summary['pass_qc']:,} of {summary['rows']:,} pass, {summary['needs_review']:,} need review"
+            f"{record['sample']}: {summary['pass_qc']:,} of {summary['rows']:,} pass, "
+            f"{summary['needs_review']:,} need review"
         )
     )
     for column in ("occupancy", "cell_type"):

@@ -129,7 +129,8 @@ def status(
         for run in islice(client.runs(), limit):
             print(
                 printable(
-                    f"{run.id}  {run.created.ToDatetime():%Y-%m-%d %H:%M}  {_state(run.status):10}{run.sample}"
+                    f"{run.id}  {run.created.ToDatetime():%Y-%m-%d %H:%M}  "
+                    f"{_state(run.status):10}{run.sample}"
                 )
             )
         return

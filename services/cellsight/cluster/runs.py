@@ -8,7 +8,6 @@ Below ``runs/<lab>/<id>/``:
 """
 
 import json
-import zlib
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -162,10 +161,10 @@ class Runs:
             delivery = Delivery(
                 lab=state.run.lab, run_id=state.run.id, epoch=state.number, task=task
             )
-            shard = getattr(getattr(task, kind_of(task)), "shard", None)
-            spread = None if shard is None else zlib.crc32(state.run.id.encode()) + shard
             self.broker.publish(
-                lane, f"{state.run.id}/{task.key}", delivery.SerializeToString(), spread=spread
+                lane,
+                f"{state.run.id}/{task.key}",
+                delivery.SerializeToString(),
             )
             # Marked after it is sent, so a crash in between repeats a message and never loses one.
             self.store.write(state.run.state(state.number, f"sent/{task.key}"), b"")

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from cellsight.arrays import Bools, Ints
-from cellsight.bundles.novelty import weighted_profiles
 from cellsight.bundles.annotator import GeneArrays
+from cellsight.bundles.novelty import weighted_profiles
 
 # Nats a count by which an even mixture must beat both of its types.
 _LEAST_GAIN = 0.08
@@ -24,7 +24,10 @@ def two_types(counts: sparse.csr_array, gene_of: Ints, arrays: GeneArrays) -> Bo
     alone = counts @ logged.T
     single, mixed = alone.max(axis=1), np.full(len(alone), -np.inf)
     for a, b in combinations(range(len(shares)), 2):
-        if kinds[a] != kinds[b] and (shares[a] - shares[b]) @ (logged[a] - logged[b]) / 2 > _DISTINCT:
+        if (
+            kinds[a] != kinds[b]
+            and (shares[a] - shares[b]) @ (logged[a] - logged[b]) / 2 > _DISTINCT
+        ):
             mixed = np.maximum(mixed, counts @ np.log((shares[a] + shares[b]) / 2))
     gain, n_counts = mixed - single, np.maximum(counts.sum(axis=1), 1)
     # A platform that fits no profile well makes every mixture look a little better.

@@ -106,7 +106,9 @@ def _pyramid(image: Array) -> list[Array]:
     return levels
 
 
-def _closer_look(pyramid: Sequence[Array], site_size: float, template: Pixels) -> tuple[float, Array]:
+def _closer_look(
+    pyramid: Sequence[Array], site_size: float, template: Pixels
+) -> tuple[float, Array]:
     """The best coarse match near the middle: its score, and its surroundings at full size."""
     level = int(np.clip(np.log2(site_size / COARSE), 0, len(pyramid) - 1))
     size, part = site_size / 2**level, _middle(pyramid[level], site_size / 2**level)

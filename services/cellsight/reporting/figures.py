@@ -109,11 +109,11 @@ def gene_images(
     """The mean image of each type that the sample has, with the places of the network's markers."""
     manifest, pixel = annotator.manifest, annotator.model.arrays.pixel
     places = dict(zip(annotator.model.model_names, pixel.tolist(), strict=True))
-    figures = []
+    above = np.maximum(means - 1, 0)
+    # The floor keeps a gene that is near zero in every type from lighting up.
+    relative, figures = above / np.maximum(above.max(axis=0), 25), []
     for kind in [kind for kind in present if kind in manifest.classes][:_TYPES_SHOWN]:
-        levels = (
-            255 * np.sqrt(np.maximum(means[manifest.classes.index(kind)] - 1, 0) / 254)
-        ).astype(np.uint8)
+        levels = (255 * relative[manifest.classes.index(kind)] ** 2).astype(np.uint8)
         picture = cv2.applyColorMap(levels, cv2.COLORMAP_CIVIDIS).astype(np.uint8)
         markers = [
             (gene, *divmod(places[gene], manifest.side)) for gene in manifest.markers[kind][:6]

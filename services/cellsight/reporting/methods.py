@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _CORRECTIONS = {
-    "auto": " after class-aware per-gene gain correction, with probabilities smoothed over neighbouring cells",
+    "auto": " after class-aware per-gene gain correction, with probabilities smoothed over neighbours",
     "cca": " after CCA anchor correction towards the reference",
     "harmony": " after Harmony correction towards the reference",
     "combat": " after ComBat correction towards the reference",

@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 from google.protobuf.json_format import MessageToDict
 
-import cellsight
 from cellsight.artifacts.cells import PASS
 from cellsight.bundles.format import Manifest
 from cellsight.pipeline import inputs_of
 from cellsight.runtime.workspace import Notes
 from cellsight.v1.tasks_pb2 import RunSpec
+from cellsight.version import VERSION
 
 FORMAT_VERSION = 1
 _LIBRARIES = (
@@ -90,7 +90,7 @@ def run_record(
         "settings": _settings(spec),
         "decisions": {name: part.decisions for name, part in notes.items() if part.decisions},
         "versions": {
-            "cellsight": cellsight.__version__,
+            "cellsight": VERSION,
             "python": platform.python_version(),
             **{name: metadata.version(name) for name in _LIBRARIES},
         },

@@ -57,7 +57,7 @@ def row_probabilities(cells: pd.DataFrame, labels: pd.DataFrame, probabilities: 
     """Class probabilities for each row of the results, NaN where it has none."""
     place = pd.Index(labels["library"]).get_indexer(pd.Index(cells["library"]))
     none = np.full((1, probabilities.shape[1]), np.nan, np.float32)
-    return np.vstack([probabilities, none]).take(place, axis=0)
+    return np.asarray(np.vstack([probabilities, none])[place])
 
 
 def public(table: pd.DataFrame) -> pd.DataFrame:

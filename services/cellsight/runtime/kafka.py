@@ -1,9 +1,12 @@
 """Kafka: the topics, publishing, and a consumer for handlers that take minutes."""
 
+import random
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import Any
 
 import kafka
@@ -83,6 +86,7 @@ class Broker:
             "request_timeout_ms": _TIMEOUT_MS,
             "delivery_timeout_ms": 2 * _TIMEOUT_MS,
         }
+        self._turns: dict[str, Iterator[int]] = defaultdict(lambda: count(random.randrange(1000)))
         self._producer = _Reconnecting(
             lambda: kafka.KafkaProducer(
                 **options, **limits, enable_idempotence=True, allow_auto_create_topics=False
@@ -100,13 +104,14 @@ class Broker:
         key: str,
         value: bytes,
         *,
-        spread: int | None = None,
+        partition: int | None = None,
         headers: Sequence[tuple[str, bytes]] = (),
     ) -> None:
-        """Returns once the brokers have it. Consecutive values of ``spread`` go to different partitions."""
+        """Returns once the brokers have it. A topic's partitions take turns, so replicas share evenly."""
         topic = topic_of(self.settings, name)
         with self._producer() as producer:
-            partition = None if spread is None else spread % len(producer.partitions_for(topic))
+            turn = next(self._turns[name]) if partition is None else partition
+            partition = turn % len(producer.partitions_for(topic))
             producer.send(topic, value, key.encode(), list(headers), partition).get(
                 3 * _TIMEOUT_MS / 1000
             )

@@ -115,7 +115,7 @@ def fit_gene_model(rng: Generator, atlas: Atlas, recipe: AnnotatorRecipe) -> Gen
     known |= {"informative": informative, "covariate_genes": _covariate_genes(genes)}
     known["variants"], known["variant_class"] = profiles.variants(summaries, class_profiles)
     # The rest is fitted below, on cells as this much of the model sees them.
-    arrays = GeneArrays(**dict.fromkeys(GeneArrays.__annotations__, unset) | known)
+    arrays = GeneArrays(**{name: known.get(name, unset) for name in GeneArrays.__annotations__})
     model = GeneModel(genes, arrays, residuals, side=0)
     seen = [
         (model.cells(study.counts[rows], study.gene_of), study.classes[rows])

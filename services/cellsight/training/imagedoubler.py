@@ -175,7 +175,7 @@ def import_weights(files: Sequence[Path], out: Path) -> None:
             networks[f"model{k}.onnx"] = convert(source.name, root)
     manifest = DetectorManifest(
         name=out.resolve().name,
-        description="Imported from Keras weights in the ImageDoubler authors' format. Not scored by cellsight.",
+        description="Imported from Keras weights in the ImageDoubler authors' format. Not scored.",
         preset="imported",
         seed=0,
         classes=["cell"],

@@ -17,7 +17,7 @@ function drawUmap(column, colours) {
   for (const key of colours.named ? colours.keys.filter(key => !FIXED.has(key)) : []) {
     const own = cells.filter(cell => cell[column] === key);
     const middle = place => own.map(place).sort((a, b) => a - b)[own.length >> 1];
-    if (own.length < 5) continue;
+    if (own.length < Math.max(5, cells.length / 100)) continue;
     pen.strokeText(key, middle(x), middle(y));
     pen.fillText(key, middle(x), middle(y));
   }
@@ -26,7 +26,7 @@ function drawUmap(column, colours) {
 function histogram({ title, log, range: [low, high], series, medians }) {
   const kinds = Object.keys(series), n = series[kinds[0]].length, width = 360, height = 120;
   const stacked = Array(n).fill(0), most = Math.max(...stacked.map((_, i) => kinds.reduce((sum, kind) => sum + series[kind][i], 0)));
-  const svg = element("svg", { viewBox: `-16 0 ${width + 32} ${height + 20}`, role: "img", "aria-label": `Histogram of ${title}`, style: "max-width:460px" });
+  const svg = element("svg", { viewBox: `-24 0 ${width + 48} ${height + 20}`, role: "img", "aria-label": `Histogram of ${title}`, style: "max-width:460px" });
   for (const kind of kinds) series[kind].forEach((count, i) => {
     stacked[i] += count;
     svg.append(element("rect", { x: i * width / n, y: height * (1 - stacked[i] / most), width: width / n - 1, height: height * count / most, fill: FIXED.get(kind) }));
