@@ -93,7 +93,7 @@ def overhead():
         )
         print(f"       1,000 cells: {warm:.1f} s, and {min(in_process):.1f} s in a warm process")
         print(
-            f"       100,000 cells: {seconds:.1f} s ({cold:.1f} s the first time), embedded {embedded}; {timings}"
+            f"       100,000 cells: {seconds:.1f} s ({cold:.1f} s at first), embedded {embedded}; {timings}"
         )
         target("seconds added to a small run", warm - min(in_process), most=3)
         target("wall time over embedded's at 100,000 cells", seconds / embedded.seconds, most=1.5)

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,17 @@ def pbmc():
 @pytest.fixture(scope="session")
 def chip(tmp_path_factory):
     return samples.write_chip(tmp_path_factory.mktemp("chip"))
+
+
+@pytest.fixture(scope="session")
+def keras_weights(data, tmp_path_factory):
+    path = tmp_path_factory.mktemp("keras") / "weights.h5"
+    subprocess.run(
+        [sys.executable, data / "imagedoubler-weights/make_weights.py", path],
+        check=True,
+        capture_output=True,
+    )
+    return path
 
 
 @dataclass

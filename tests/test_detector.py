@@ -1,8 +1,6 @@
 """Voting, training, evaluating and importing detectors."""
 
 import json
-import subprocess
-import sys
 
 import cv2
 import h5py
@@ -148,17 +146,6 @@ def test_the_paper_preset_is_as_published_and_learns():
     network.rcnn.roi_heads.fg_bg_sampler.batch_size_per_image = 4
     network.loss(torch.randn(1, 96, 96), [torch.tensor([[30.0, 30, 55, 52]])]).backward()
     assert network.rcnn.backbone[0].weight.grad.abs().sum() > 0
-
-
-@pytest.fixture(scope="module")
-def keras_weights(data, tmp_path_factory):
-    path = tmp_path_factory.mktemp("keras") / "weights.h5"
-    subprocess.run(
-        [sys.executable, data / "imagedoubler-weights/make_weights.py", path],
-        check=True,
-        capture_output=True,
-    )
-    return path
 
 
 @pytest.mark.parametrize("name", ["square", "wide"])

@@ -8,7 +8,8 @@ import pytest
 
 import cellsight
 from cellsight import InputError
-from cellsight.ingest.demultiplex import demultiplex, row_of_barcode
+from cellsight.ingest import fastq_blocks
+from cellsight.ingest.demultiplex import demultiplex, rows_of
 from cellsight.ingest.quantify import read_tx2gene
 from tests.reads import write_reads
 from tests.samples import QUICK
@@ -35,13 +36,36 @@ def test_kallisto_recovers_each_sites_counts(reads, tmp_path):
 
 
 def test_barcodes_match_as_in_the_vendors_script():
-    rows = [
-        row_of_barcode().get("".join(bases), 0) for bases in itertools.product("ACGTN", repeat=6)
-    ]
+    rows = rows_of(np.array(list(itertools.product(b"ACGTN", repeat=6)), np.uint8))
     assert np.bincount(rows).tolist() == [15_625 - 1000] + [25] * 40
-    assert [
-        row_of_barcode().get(b) for b in ("CACGTA", "NACGTA", "GAGCTA", "cACGTA", "NNCGTA")
-    ] == [1, 1, 40, None, None]
+    some = np.frombuffer(b"CACGTANACGTAGAGCTAcACGTANNCGTACACG.A", np.uint8).reshape(-1, 6)
+    assert rows_of(some).tolist() == [1, 1, 40, 0, 0, 0]
+
+
+@pytest.mark.parametrize("block", [37, 4096])
+@pytest.mark.parametrize(
+    ("names", "ending"), [(("/1", "/2"), "\n"), ((" 1:N", " 2:N"), ""), (("", ""), "\n\n")]
+)
+def test_records_of_any_length_reach_their_row_whole(tmp_path, monkeypatch, block, names, ending):
+    monkeypatch.setattr(fastq_blocks, "_BLOCK", block)
+    reads = [("CACGTATT", "ACGT"), ("CAC", "A"), ("GAGCTA", "GG"), ("CACGTT", "TTTTTTT")] * 5
+    records = [
+        [f"@r{i}{names[m]}\n{r[m]}\n+\n{'@' * len(r[m])}" for i, r in enumerate(reads)]
+        for m in (0, 1)
+    ]
+    pair = tmp_path / "R1.fastq", tmp_path / "R2.fastq"
+    for path, texts in zip(pair, records, strict=True):
+        path.write_text("\n".join(texts) + ending)
+    n_pairs = demultiplex([pair], tmp_path)
+    assert (n_pairs[0], n_pairs[1], n_pairs[40], sum(n_pairs)) == (5, 10, 5, 20)
+    assert (tmp_path / "40.fastq").read_text().count("\n") == 20
+    assert all(
+        f"{text}\n" in (tmp_path / "1.fastq").read_text()
+        for text in records[1][::4] + records[1][3::4]
+    )
+    pair[1].write_text("\n".join(records[1])[:-1])
+    with pytest.raises(InputError, match="can't be read"):
+        demultiplex([pair], tmp_path)
 
 
 @pytest.mark.parametrize(

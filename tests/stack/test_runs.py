@@ -17,6 +17,7 @@ from cellsight.client import Client
 from cellsight.cluster.runs import RunId, Runs
 from cellsight.runtime.errors import ConflictError, NotFoundError
 from cellsight.runtime.rpc import stubs
+from cellsight.training.imagedoubler import import_weights
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1 import stages_pb2
 from infra.local.processes import get, until
@@ -181,6 +182,17 @@ def test_a_pushed_model_never_changes_under_a_run(cli, stack, client, small, tmp
         for run in (pinned, later, named)
     ]
     assert found == [{"B"}, {"B cell"}, {"B"}]
+
+
+def test_imported_weights_run_on_triton(client, data, keras_weights, tmp_path):
+    import_weights([keras_weights], tmp_path / "imported")
+    (tmp_path / "crops").mkdir()
+    shutil.copy(data / "c1-images/crops/Image1_10_2.png", tmp_path / "crops")
+    options = {"image": tmp_path / "crops", "detector": tmp_path / "imported"}
+    run = client.submit(**options)
+    expected = results_in(cellsight.run(out=tmp_path / "out", **options).folder)
+    assert expected[0].loc[0, "n_cells"] > 1
+    assert_same(results_of(client, run.id), expected)
 
 
 def test_a_large_run_does_not_hold_up_a_small_one(stack, client, small, tmp_path):

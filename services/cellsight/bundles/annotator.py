@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import safetensors.numpy
-from pydantic import JsonValue
+from pydantic import JsonValue, PositiveFloat, PositiveInt
 from scipy import sparse, special
 
 from cellsight.arrays import Array, Bools, Floats, Ints, Pixels
@@ -30,8 +30,8 @@ class AnnotatorManifest(Manifest):
     species: str
     ontology_ids: dict[str, str]
     preprocessing: dict[str, JsonValue]
-    side: int
-    temperature: float
+    side: PositiveInt
+    temperature: PositiveFloat
     least_confidence: float
     most_misfit: float
     markers: dict[str, list[str]]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, JsonValue, PositiveInt, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveInt, StringConstraints
 
 from cellsight.runtime.digests import file_digest
 from cellsight.runtime.errors import InputError, reading
@@ -32,7 +32,7 @@ class Manifest(BaseModel):
     preset: str
     seed: int
     classes: list[str]
-    networks: list[FileName]
+    networks: Annotated[list[FileName], Field(min_length=1)]
     batch_size: PositiveInt
     training_data: list[dict[str, JsonValue]]
     scores: dict[str, JsonValue] = {}
