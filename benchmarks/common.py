@@ -100,7 +100,5 @@ def many_cells(n):
             if "X" in root:
                 anndata.io.sparse_dataset(root["X"]).append(part)
             else:
-                anndata.io.write_elem(
-                    root, "X", part, dataset_kwargs={"maxshape": (None,), "chunks": True}
-                )
+                anndata.io.write_elem(root, "X", part)
     return partial.rename(path)

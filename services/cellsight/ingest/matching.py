@@ -6,6 +6,7 @@ from functools import cache
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from cellsight.arrays import Array, Floats, Pixels
 from cellsight.chip import geometry
@@ -15,6 +16,7 @@ from cellsight.chip.geometry import CROP
 COARSE, FINE = 56, 84
 # Below this, in a fine match, what was found isn't a site.
 LEAST_MATCH = 0.43
+_BAND_SITES, _MOST_MATCHES = 15, 100_000
 
 
 @cache
@@ -77,13 +79,27 @@ def best_match(image: Array, site_size: float, template: Pixels, side: int) -> M
     return _match_at(scores, int(row), int(column), site_size, side)
 
 
-def all_matches(image: Array, site_size: float, template: Pixels, least: float) -> Floats:
-    """x, y and score of each local best above ``least``, shape (n, 3)."""
-    scores = match_map(image, site_size, template, COARSE)
-    is_best = scores >= cv2.dilate(scores, np.ones((2 * COARSE + 1,) * 2, np.uint8))
-    peaks = np.argwhere(is_best & (scores > least))
+def _band_matches(band: Array, site_size: float, template: Pixels, least: float) -> Floats:
+    scores = match_map(band, site_size, template, COARSE)
+    peaks = np.argwhere(
+        (scores > least) & (scores >= cv2.dilate(scores, np.ones((3, 3), np.uint8)))
+    )
     found = [_match_at(scores, row, column, site_size, COARSE) for row, column in peaks]
     return np.array([(m.x, m.y, m.score) for m in found]).reshape(-1, 3)
+
+
+def all_matches(image: Array, site_size: float, template: Pixels, least: float) -> Floats:
+    """x, y and score of each match above ``least`` with no better one within a site, shape (n, 3)."""
+    # Matching takes some forty bytes a pixel, so a large image is searched in overlapping bands.
+    step, overlap = round(_BAND_SITES * site_size), round(1.2 * site_size)
+    bands = []
+    for top in range(0, len(image), step):
+        bands.append(_band_matches(image[top : top + step + overlap], site_size, template, least))
+        bands[-1][:, 1] += top
+    found = np.vstack(bands)
+    found = found[np.argsort(-found[:, 2], kind="stable")[:_MOST_MATCHES]]
+    close = KDTree(found[:, :2]).query_pairs(site_size, np.inf, output_type="ndarray")
+    return np.delete(found, close[:, 1], axis=0)
 
 
 def _middle(image: Array, site_size: float) -> Array:
@@ -120,10 +136,12 @@ def _closer_look(
     return rough.score, cv2.getRectSubPix(pyramid[0], (side, side), (x, y))
 
 
-def find_site_size(images: Sequence[Array], template: Pixels) -> tuple[float, float]:
+def find_site_size(
+    images: Sequence[Array], template: Pixels, shrink: int = 1
+) -> tuple[float, float]:
     """The side of a site in these images' pixels, and how well the best of them matches at it."""
     pyramids = [_pyramid(image) for image in images]
-    largest = min(1.25 * min(min(image.shape) for image in images), 4 * CROP)
+    largest = min(1.25 * min(min(image.shape) for image in images), 4 * CROP / shrink)
     sizes = np.exp(np.arange(np.log(32), np.log(max(largest, 33)), 0.035))
     looks = [[_closer_look(pyramid, size, template) for pyramid in pyramids] for size in sizes]
     best = int(np.argmax([max(score for score, _ in found) for found in looks]))

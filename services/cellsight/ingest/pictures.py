@@ -1,10 +1,12 @@
 """Opens pictures of any size as 8-bit grey, and reads large ones in strips."""
 
 import logging
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -17,7 +19,7 @@ from cellsight.runtime.errors import InputError, reading
 ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 _PICTURE = "a JPEG, PNG or TIFF picture"
 _OVERVIEW_PIXELS = 60_000_000
-_STRIP_ROWS = 512
+_STRIP_ROWS = 256
 
 logging.getLogger("pyvips").setLevel(logging.ERROR)
 # The cache knows a file by its name, and would answer for one that has since changed.
@@ -35,7 +37,7 @@ def _load(name: str, path: Path, **options: Any) -> Any:
         cause = "has an orientation tag, so viewers and its pixels disagree on where column 1 is"
         raise InputError(name, cause, "Save it upright, without the tag")
     limits.require_at_most(name, image.width * image.height, limits.PIXELS, "pixels")
-    return image[:3] if image.bands >= 3 else image[0]
+    return image if image.bands in (1, 3) else image[:3] if image.bands > 3 else image[0]
 
 
 def _grey(pixels: Array) -> Array:
@@ -77,14 +79,33 @@ def read_template(name: str, path: Path) -> Pixels:
     return pixels[top : top + side, left : left + side]
 
 
+def _write(pipe: BinaryIO, chunk: bytes) -> int:
+    try:
+        return pipe.write(chunk)
+    except OSError:
+        # The reader has left, and this tells libvips to stop.
+        return -1
+
+
+def _decode(image: Any, descriptor: int) -> None:
+    with os.fdopen(descriptor, "wb", buffering=0) as pipe:
+        target = pyvips.TargetCustom()
+        target.on_write(lambda chunk: _write(pipe, chunk))
+        image.rawsave_target(target)
+
+
 def _strips(name: str, image: Any, n_rows: int) -> Iterator[Array]:
-    with reading(name, _PICTURE):
-        region = pyvips.Region.new(image)
-        dtype = np.uint8 if image.format == "uchar" else np.uint16
+    """libvips streams the pixels through a pipe. Fetching region after region fragments the heap."""
+    dtype, bands = np.uint8 if image.format == "uchar" else np.uint16, (3,) * (image.bands == 3)
+    source, sink = os.pipe()
+    with reading(name, _PICTURE), ThreadPoolExecutor(1) as pool, os.fdopen(source, "rb") as pipe:
+        decoding = pool.submit(_decode, image, sink)
         for top in range(0, image.height, n_rows):
-            height = min(n_rows, image.height - top)
-            strip = np.frombuffer(region.fetch(0, top, image.width, height), dtype)
-            yield _grey(strip.reshape(height, image.width, *([3] if image.bands == 3 else [])))
+            strip = np.empty((min(n_rows, image.height - top), image.width, *bands), dtype)
+            if pipe.readinto(strip.data.cast("B")) < strip.nbytes:
+                break
+            yield _grey(strip)
+        decoding.result()
 
 
 @dataclass(frozen=True)

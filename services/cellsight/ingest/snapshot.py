@@ -39,10 +39,12 @@ def _find_sites(snapshot: Snapshot, template: Pixels | None) -> tuple[Floats, fl
     overview = snapshot.overview
     if template is None:
         template, half = matching.drawn_template(), len(overview) // 2
-        # Two places are tried, in case one is blurred or covered.
-        halves = [overview[:half], overview[half:]] if half > 2000 else [overview]
-        size, fit = matching.find_site_size(halves, template)
-        if fit < matching.LEAST_MATCH:
+        # More places are tried if the middle is blurred or covered.
+        for part in (overview, overview[:half], overview[half:])[: 3 if half > 500 else 1]:
+            size, fit = matching.find_site_size([part], template, snapshot.shrink)
+            if fit >= matching.LEAST_MATCH:
+                break
+        else:
             return np.empty((0, 2)), size
     else:
         size = len(template) / snapshot.shrink
