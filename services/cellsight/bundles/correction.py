@@ -57,7 +57,9 @@ class ShiftField:
     k: int
 
     def at(self, values: Floats) -> Floats:
-        index, distance = nearest(self.projection.of(values), self.places, self.k)
+        # In single precision, a cell's distance to its own anchors is mostly rounding.
+        points = self.projection.of(values.astype(np.float64))
+        index, distance = nearest(points, self.places.astype(np.float64), self.k)
         # The kernel of Stuart et al. (2019).
         closeness = 1 - distance / np.maximum(distance[:, -1:], 1e-9)
         weights = 1 - np.exp(-closeness * self.scores[index] / 4) + 1e-9

@@ -42,7 +42,7 @@ def _open(
         path = find_matrix(name, path)
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     if ending in (".h5ad", ".h5", ".hdf5", ".loom"):
-        return read_hdf5(name, path, files.enter_context(h5py.File(path, locking=False)), layer)
+        return read_hdf5(name, path, files.enter_context(h5py.File(path)), layer)
     if ending == ".mtx":
         return "Matrix Market", [read_matrix_market(name, path)]
     if ending in (".csv", ".tsv", ".txt", ".tab"):

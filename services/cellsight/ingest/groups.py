@@ -34,10 +34,7 @@ def merge_results(
 ) -> int:
     """Write a canonical matrix and the table of cells into ``folder``. Returns the number of shards."""
     with ExitStack() as files:
-        matrices = [
-            read_store(n, files.enter_context(h5py.File(p, locking=False)))[0]
-            for n, p in members.items()
-        ]
+        matrices = [read_store(n, files.enter_context(h5py.File(p)))[0] for n, p in members.items()]
         features = [describe_features(matrix.features, Notes()) for matrix in matrices]
         places = [match_genes(own, features[0]) for own in features]
         shared = np.flatnonzero(

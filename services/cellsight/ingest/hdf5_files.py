@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import pandas as pd
 
 from cellsight.ingest.anndata_files import read_h5ad
 from cellsight.ingest.matrix import Matrix, dense_rows, named, require_size, sparse_rows
@@ -39,10 +40,11 @@ def _cell_ranger(name: str, where: str, group: Any) -> Matrix:
 def _loom_axis(attributes: Any, likely: tuple[str, ...], length: int) -> Any:
     columns = {k: v[:] for k, v in attributes.items() if getattr(v, "shape", None) == (length,)}
     key = next((key for key in likely if key in columns), None)
-    table = named(columns.pop(key) if key else range(length))
-    for column, values in columns.items():
-        table[column] = values if values.dtype.kind in "biuf" else named(values).index
-    return table
+    names = named(columns.pop(key) if key else range(length)).index
+    typed = {
+        k: v if v.dtype.kind in "biuf" else named(v).index.to_numpy() for k, v in columns.items()
+    }
+    return pd.DataFrame(typed, index=names)
 
 
 def _loom(name: str, root: Any) -> list[Matrix]:

@@ -169,7 +169,7 @@ def import_weights(files: Sequence[Path], out: Path) -> None:
     for k, source in enumerate(sources, 1):
         with (
             reading(source.name, "Keras weights"),
-            h5py.File(source.location, locking=False) as root,
+            h5py.File(source.location) as root,
         ):
             require_self_contained(source.name, root)
             networks[f"model{k}.onnx"] = convert(source.name, root)

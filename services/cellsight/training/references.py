@@ -104,23 +104,31 @@ class Atlas:
     left_out: list[str]
 
 
-def _unambiguous(features: pd.DataFrame) -> pd.DataFrame:
-    """Without genes whose symbol is shared, as it would match otherwise than their id does."""
-    genes = features[features["is_gene"]].drop_duplicates(["symbol", "id"])
+def _shared_symbols(genes: pd.DataFrame) -> set[str]:
+    """Those that name several genes, also where `var_names_make_unique` has hidden it."""
     keys = symbol_keys(genes["symbol"])
     stems = keys.str.replace(r"-[1-9]$", "", regex=True)
     made_unique = (stems != keys) & stems.isin(keys)
-    shared = (keys != "") & (
-        keys.duplicated(keep=False) | made_unique | keys.isin(stems[made_unique])
-    )
-    return genes[~shared & ~((genes["id"] != "") & genes["id"].duplicated(keep=False))]
+    return {*keys[keys.duplicated() | made_unique], *stems[made_unique]} - {""}
 
 
 def _union(references: Sequence[Reference]) -> pd.DataFrame:
-    widest, *others = sorted(references, key=lambda reference: -len(reference.features))
-    genes = _unambiguous(widest.features).reset_index(drop=True)
-    for reference in others:
-        theirs = _unambiguous(reference.features)
+    """Without genes whose symbol is shared in any study, as it would match otherwise than their id."""
+    tables = sorted(
+        (r.features[r.features["is_gene"]].drop_duplicates(["symbol", "id"]) for r in references),
+        key=len,
+        reverse=True,
+    )
+    shared = set().union(*map(_shared_symbols, tables))
+    genes, *others = (
+        t[
+            ~symbol_keys(t["symbol"]).isin(shared)
+            & ((t["id"] == "") | ~t["id"].duplicated(keep=False))
+        ]
+        for t in tables
+    )
+    genes = genes.reset_index(drop=True)
+    for theirs in others:
         found = match_genes(theirs, genes)
         for column in ("symbol", "id"):
             blank = (found >= 0) & (genes[column].to_numpy()[found] == "")
