@@ -29,6 +29,7 @@ done
 
 podman --runtime runc --cgroup-manager cgroupfs --events-backend none run --rm --pull never \
   --cgroups no-conmon --cgroup-parent cellsight --network none --read-only --cap-drop all \
-  --ulimit host --security-opt no-new-privileges --tmpfs /tmp:rw,mode=1777 --entrypoint sh \
+  --ulimit nofile=4096:4096 --ulimit nproc=4096:4096 \
+  --security-opt no-new-privileges --tmpfs /tmp:rw,mode=1777 --entrypoint sh \
   "localhost/cellsight-runtime:$version" \
   -c 'test "$(id -u)" != 0 && ! touch /opt/probe 2>/dev/null && cellsight demo --grid 10x8 --out /tmp/demo'

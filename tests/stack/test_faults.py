@@ -123,6 +123,9 @@ def test_disturbed_runs_all_end_as_undisturbed_ones_do(stack, client, small, tmp
     with every_message_twice(stack) as echoed:
         for part in parts * rounds:
             disturb(stack, part, submit)
+            # Some twenty runs are in flight at a time, which two cores can keep up with.
+            for _, run_id in runs[-30:-20]:
+                ended(client, run_id)
         for name, run_id in runs:
             assert_same(results_of(client, run_id), expected[name])
     assert len(runs) == n_runs

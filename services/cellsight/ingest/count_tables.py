@@ -20,7 +20,6 @@ from cellsight.runtime import limits
 from cellsight.runtime.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|na|nan|inf", re.IGNORECASE)
-_POINTED = re.compile(r"[^\t ]*[.,][^\t ]*")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _CELL = re.compile(r"[ACGT]{8}|^(cell|sample|well|srr|gsm)[ _.-]?\d", re.IGNORECASE)
 # Numeric columns that describe a gene, and sums that a spreadsheet adds.
@@ -65,7 +64,9 @@ def _find_layout(name: str, head: Sequence[Line]) -> _Layout:
             break
     else:
         raise InputError(
-            name, "has no rows that end in a number", "Give a table of names and counts only"
+            name,
+            "has no rows that end in a number",
+            "Put the names first, and only counts after them",
         )
     width = max(set(widths), key=lambda w: (widths.count(w), w))
     first = next(i for i, row in enumerate(rows) if _holds_values(row) and len(row) == width)
@@ -79,6 +80,9 @@ def _find_layout(name: str, head: Sequence[Line]) -> _Layout:
                 "Name the genes and the cells",
             )
         first += 1
+    if first > 1 and len(rows[first - 2]) >= max(width - 1, 3):
+        cause = f"has two header rows, in lines {head[first - 2][0]} and {head[first - 1][0]}"
+        raise InputError(name, cause, "Keep the one with the names")
     # R leaves the corner out, so its header is one field short.
     header = [""] * (width - len(rows[first - 1])) + rows[first - 1]
     body = [row for row in rows[first:] if len(row) == width]
@@ -128,8 +132,9 @@ def _read_body(
     name: str, layout: _Layout, body: Iterator[Line]
 ) -> tuple[list[list[str]], sparse.csr_array]:
     labels, blocks, n_values = [], [], 0
-    # The first value like 1.234, while every value with a point or comma may be grouped thousands.
-    grouped, has_decimals = "", False
+    # For the point and the comma: the first value that may be grouped thousands, or None once the
+    # mark has been seen where it can only be a decimal one.
+    grouped: dict[str, str | None] = {".": "", ",": ""}
     separator, n = layout.separator, layout.n_labels
     while raw := list(islice(body, max(_BLOCK_VALUES // len(layout.header), 1))):
         block = []
@@ -141,18 +146,18 @@ def _read_body(
             )
             labels.append([field.strip() for field in fields[:n]])
             block.append((number, values))
-            if not has_decimals and ("." in values or "," in values):
-                pointed = _POINTED.findall(values)
-                has_decimals = not all(_THOUSANDS.fullmatch(value) for value in pointed)
-                grouped = grouped or f"'{pointed[0]}' in line {number}"
+            for mark in [m for m, first in grouped.items() if first is not None and m in values]:
+                marked = [value for value in values.split() if mark in value]
+                first = grouped[mark] or f"'{marked[0]}' in line {number}"
+                grouped[mark] = first if all(map(_THOUSANDS.fullmatch, marked)) else None
         blocks.append(sparse.csr_array(_parse(name, layout, block)))
         n_values += blocks[-1].nnz
         limits.require_at_most(name, n_values, limits.VALUES_IN_MEMORY, "or more values in a table")
         require_size(name, len(labels), min(len(labels), len(layout.header)))
-    if grouped and not has_decimals:
+    if doubtful := grouped["."] or grouped[","]:
         raise InputError(
             name,
-            f"has {grouped}, which could be a decimal or a thousands separator",
+            f"has {doubtful}, which could be a decimal or a thousands separator",
             "Save it with no thousands separators, and decimals in full",
         )
     return labels, sparse.vstack(blocks, format="csr")
