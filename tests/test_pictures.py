@@ -15,6 +15,7 @@ from cellsight.chip import geometry
 from cellsight.chip.sites import Site
 from cellsight.ingest.blocks import cut_blocks
 from cellsight.ingest.lattice import LatticeError, fit_lattice
+from cellsight.ingest.matching import all_matches, drawn_template
 from cellsight.ingest.snapshot import cut_snapshot
 from cellsight.simulation.chip import Shot, random_occupancy, render_chip
 
@@ -77,6 +78,12 @@ def test_a_site_cut_by_the_edge_is_unreadable(tmp_path):
     left = int(chip.centres[0, 0, 0] - 52)
     crops, _ = cut(chip.picture[:, left:], tmp_path / "chip.png")
     assert {crop.site: crop.unreadable for crop in crops}[Site(5, 1)] == "off the picture"
+
+
+@pytest.mark.parametrize("shade", [0, 37, 44, 255])
+def test_a_blank_margin_holds_no_sites(plain, shade):
+    padded = np.pad(plain.picture, 400, constant_values=shade)
+    assert len(all_matches(padded, 100.8, drawn_template(), 0.45)) == 20
 
 
 def test_margins_and_a_template_override(plain, tmp_path):

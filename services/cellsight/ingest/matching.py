@@ -16,6 +16,7 @@ from cellsight.chip.geometry import CROP
 COARSE, FINE = 56, 84
 # Below this, in a fine match, what was found isn't a site.
 LEAST_MATCH = 0.43
+_LEAST_DETAIL = 0.01
 _BAND_SITES, _MOST_MATCHES = 15, 100_000
 
 
@@ -47,7 +48,11 @@ def match_map(image: Array, site_size: float, template: Pixels, side: int) -> Ar
     if min(scaled.shape) < side:
         return np.zeros((1, 1), np.float32)
     pattern = ridges(cv2.resize(template, (side, side), interpolation=cv2.INTER_AREA))
-    return cv2.matchTemplate(ridges(scaled), pattern, cv2.TM_CCOEFF_NORMED)
+    lines = ridges(scaled)
+    scores = cv2.matchTemplate(lines, pattern, cv2.TM_CCOEFF_NORMED)
+    # On a blank margin the correlation is rounding error over rounding error, and may be anything.
+    detail = cv2.blur(np.abs(lines), (side, side), anchor=(0, 0))[: len(scores), : scores.shape[1]]
+    return np.where(detail > _LEAST_DETAIL, scores, 0)
 
 
 @dataclass(frozen=True)
