@@ -9,8 +9,8 @@ from cellsight.arrays import Bools, Ints
 from cellsight.bundles.annotator import GeneArrays
 from cellsight.bundles.novelty import weighted_profiles
 
-# Nats a count by which an even mixture must beat both of its types.
-_LEAST_GAIN = 0.08
+# An even mixture must beat every single type by this many MADs of the sample, within these nats a count.
+_MADS, _LEAST_GAIN = 7, (0.045, 0.14)
 _LEAST_NATS = 25
 # Closer types than this, in nats a count, are states of one lineage, and cells do lie between them.
 _DISTINCT = 0.25
@@ -29,8 +29,11 @@ def two_types(counts: sparse.csr_array, gene_of: Ints, arrays: GeneArrays) -> Bo
             and (shares[a] - shares[b]) @ (logged[a] - logged[b]) / 2 > _DISTINCT
         ):
             mixed = np.maximum(mixed, counts @ np.log((shares[a] + shares[b]) / 2))
+    if not np.isfinite(mixed).all():
+        return np.zeros(len(mixed), bool)
     gain, n_counts = mixed - single, np.maximum(counts.sum(axis=1), 1)
     # A platform that fits no profile well makes every mixture look a little better.
-    usual = max(float(np.median(gain / n_counts)), 0)
-    found: Bools = (gain / n_counts > usual + _LEAST_GAIN) & (gain > _LEAST_NATS)
+    usual = float(np.median(gain / n_counts))
+    beyond = np.clip(_MADS * np.median(np.abs(gain / n_counts - usual)), *_LEAST_GAIN)
+    found: Bools = (gain / n_counts > max(usual, 0) + beyond) & (gain > _LEAST_NATS)
     return found

@@ -29,6 +29,9 @@ _BLOCK_VALUES = 4_000_000
 
 Line = tuple[int, str]
 
+# Split on the wrong separator, as finding the right one does, a whole line is one field.
+csv.field_size_limit(limits.LINE_BYTES)
+
 
 @dataclass(frozen=True)
 class _Layout:

@@ -48,11 +48,15 @@ def _find_sites(snapshot: Snapshot, template: Pixels | None) -> tuple[Floats, fl
             return np.empty((0, 2)), size
     else:
         size = len(template) / snapshot.shrink
-    found = matching.all_matches(overview, size, template, _LEAST_COARSE_MATCH)
+    # With a border, a site that the picture's edge cuts still counts towards its row and column.
+    border = round(0.3 * size)
+    found = matching.all_matches(
+        matching.padded(overview, border), size, template, _LEAST_COARSE_MATCH
+    )
     if len(found):
         typical = np.median(found[found[:, 2] > 0.7 * found[:, 2].max(), 2])
         found = found[found[:, 2] > _SHARE_OF_TYPICAL_MATCH * typical]
-    return found[:, :2] * snapshot.shrink, size * snapshot.shrink
+    return (found[:, :2] - border) * snapshot.shrink, size * snapshot.shrink
 
 
 def _cut(snapshot: Snapshot, lattice: Lattice, view: View) -> list[SiteCrop]:
