@@ -33,7 +33,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/all.done: requirements.txt pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --no-deps --requirement requirements.txt --editable .
+	$(BIN)/pip install --quiet --no-compile --no-deps --requirement requirements.txt --editable .
 	touch $@ .venv/base.done
 
 requirements: | $(BIN)/python
