@@ -57,7 +57,7 @@ gateway:
   resources: { requests: { cpu: 100m, memory: 384Mi }, limits: { memory: 2Gi } }
   scratch: 10Gi
 
-# Requests cover the measured peak on a chip and on 100,000 cells, and limits leave room for a million.
+# Requests and limits are estimates from the peaks of embedded runs on a chip and on 100,000 cells.
 # `scratch` holds a task's inputs and outputs.
 stages:
   ingest:
