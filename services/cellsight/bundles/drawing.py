@@ -10,7 +10,6 @@ from cellsight.arrays import Array, Bools, Floats, Ints, Pixels
 
 # Every cell is scaled to this many counts over the model's genes, whatever file it came in.
 DEPTH = 3000.0
-COVARIATES = ("mito", "s_phase", "g2m_phase")
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Cells:
     """Counts (n, genes) of the model's genes, with what else normalisation needs.
 
     ``measured`` has shape (genes,) or (n, genes). ``totals`` estimates each whole library's size, and
-    ``covariates`` (n, 3) are NaN where their genes weren't measured.
+    ``covariates`` (n, 3), mitochondrial, S phase and G2M phase, are NaN where their genes weren't measured.
     """
 
     counts: Floats
