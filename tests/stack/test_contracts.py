@@ -12,7 +12,7 @@ from cellsight.runtime import kafka
 from cellsight.runtime.errors import OutageError
 from cellsight.runtime.s3_store import S3Store
 from cellsight.runtime.triton import TritonInference
-from infra.local.processes import get
+from infra.local.processes import get, until
 from tests.contracts import InferenceContract, StoreContract
 from tests.stack.helpers import bucket_of, messages, settings_of
 
@@ -90,10 +90,13 @@ def test_requests_spread_over_replicas_and_a_new_one_loads_the_model(stack):
     bundle = open_annotator("pbmc").bundle
     for _ in range(6):
         inference.run(bundle, "network.onnx", IMAGES)
-    assert re.findall(
-        r"^nv_inference_request_success\S+ (\d+)",
-        get(f"http://{stack.address('triton-2-metrics')}/metrics"),
-        re.M,
-    ) == ["3"]
+
+    def n_served():
+        page = get(f"http://{stack.address('triton-2-metrics')}/metrics") or ""
+        return sum(map(int, re.findall(r"^nv_inference_request_success\S+ (\d+)", page, re.M)))
+
+    # Triton counts a request only after it has answered it.
+    until(lambda: n_served() >= 3, "the new replica's half of the requests", 30)
+    assert n_served() == 3
     stack.kill("triton-2")
     assert all(len(inference.run(bundle, "network.onnx", IMAGES)[0]) == 2 for _ in range(2))

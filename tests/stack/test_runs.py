@@ -116,13 +116,9 @@ def test_bad_input_fails_at_once_with_embedded_modes_message(cli, stack, small, 
 def test_cancel_retry_list_and_delete(stack, client, tmp_path):
     counts = saved(samples.pbmc()[200:330].copy(), tmp_path / "own.h5ad")
     with frozen(stack, "imaging"):
-        run, other = (client.submit(counts=counts, annotator="pbmc", **QUICK) for _ in range(2))
-        until(
-            lambda: any(
-                logged(stack, "imaging", "task started", run_id=r.id) for r in (run, other)
-            ),
-            "a task",
-        )
+        run = client.submit(counts=counts, annotator="pbmc", **QUICK)
+        await_task(stack, "imaging", run.id)
+        other = client.submit(counts=counts, annotator="pbmc", **QUICK)
         with pytest.raises(ConflictError, match="still running"):
             client.retry(run.id)
         assert {client.cancel(r.id).status.state for r in (run, other)} == {api.STATE_CANCELLED}
