@@ -32,8 +32,11 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable .
 	touch $@
 
+# Compiled here on every core, not by pip on one, nor by each process that a test starts.
+# Some packages ship files for a later Python, which don't compile and are never imported.
 .venv/all.done: requirements.txt pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile --no-deps --requirement requirements.txt --editable .
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib services || true
 	touch $@ .venv/base.done
 
 requirements: | $(BIN)/python
