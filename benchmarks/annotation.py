@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 import warnings
+from dataclasses import astuple
 from pathlib import Path
 
 import anndata
@@ -21,7 +22,7 @@ from benchmarks.annotation_peers import (
     recorded_scores,
     sctransform,
 )
-from benchmarks.common import CELLSIGHT, WORK, many_cells, measure, run_parts, scratch, target
+from benchmarks.common import CELLSIGHT, WORK, Cost, many_cells, measure, run_parts, scratch, target
 from cellsight.bundles.annotator import open_annotator
 from cellsight.evaluation.annotators import evaluate_annotator
 from cellsight.runtime.inference import OnnxInference
@@ -139,10 +140,10 @@ def ablation():
 
 
 def paper_model():
-    """The paper preset on 50 cells of each of pbmc3k's types, for two epochs of batches of 16."""
+    """The paper preset on 80 cells of each of pbmc3k's types, for five epochs of batches of 16."""
     cells, path = anndata.read_h5ad(counts_file("pbmc3k")), WORK / "pbmc3k-subsample.h5ad"
-    cells[cells.obs.groupby("cell_type", observed=True).cumcount() < 50].copy().write_h5ad(path)
-    return model("pbmc3k-subsample", path, preset="paper", epochs=2, batch_size=16), path
+    cells[cells.obs.groupby("cell_type", observed=True).cumcount() < 80].copy().write_h5ad(path)
+    return model("pbmc3k-subsample", path, preset="paper", epochs=5, batch_size=16), path
 
 
 def paper():
@@ -183,16 +184,16 @@ def _run(n):
     return cost
 
 
+def _median(costs):
+    return Cost(*np.median([astuple(cost) for cost in costs], axis=0))
+
+
 def speed():
-    ours = _run(100_000)
-    theirs = measure(
-        *PYTHON_PEERS,
-        "celltypist",
-        celltypist_model("pbmc3k"),
-        many_cells(100_000),
-        WORK / "labels.txt",
-    )
-    print(f"       CellTypist: {theirs}")
+    """Medians of five runs of each, taken in turns, since a machine's speed drifts."""
+    celltypist = "celltypist", celltypist_model("pbmc3k"), many_cells(100_000), WORK / "labels.txt"
+    turns = [(_run(100_000), measure(*PYTHON_PEERS, *celltypist)) for _ in range(5)]
+    ours, theirs = map(_median, zip(*turns, strict=True))
+    print(f"       cellsight: {ours}; CellTypist: {theirs}")
     target("time over CellTypist's", ours.seconds / theirs.seconds, most=1)
     target("memory over CellTypist's", ours.gigabytes / theirs.gigabytes, most=0.5)
 

@@ -2,6 +2,7 @@
 
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -9,6 +10,7 @@ import cellsight
 from cellsight.annotation.labels import smooth
 from cellsight.bundles.annotator import open_annotator
 from cellsight.bundles.drawing import draw
+from cellsight.bundles.gene_match import match_genes
 from cellsight.expression import anchors, combat, fitting, harmony
 from tests.samples import QUICK
 
@@ -59,6 +61,23 @@ def test_labels_depend_on_neither_row_order_nor_shard_size(pbmc, monkeypatch, me
     assert first["cell_type"].equals(second["cell_type"])
     np.testing.assert_allclose(first["confidence"], second["confidence"], atol=2e-4)
     assert (first["best_guess"][pbmc.obs["label"] == "CD19+ B"] == "B").mean() > 0.8
+
+
+def test_labels_do_not_depend_on_the_number_of_threads(pbmc, monkeypatch):
+    tables = []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("CELLSIGHT_THREADS", threads)
+        tables.append(annotate(pbmc))
+    pd.testing.assert_frame_equal(*tables)
+
+
+def test_renamed_and_respelt_symbols_match():
+    def genes(*symbols):
+        return pd.DataFrame({"symbol": symbols, "id": "", "is_gene": True})
+
+    sample = genes("SEPTIN7", "Marchf5", "HLA.DRA", "HLA_B", "MARCHF", "hla-b")
+    model = genes("HLA-B", "HLA-DRA", "March5", "SEPT7", "MARCH")
+    assert match_genes(sample, model).tolist() == [3, 2, 1, 0, -1, -1]
 
 
 def test_without_correction_a_cell_does_not_depend_on_the_others(pbmc):

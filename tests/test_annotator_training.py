@@ -9,8 +9,10 @@ from cellsight.bundles.annotator import open_annotator
 from cellsight.evaluation.annotators import evaluate_annotator
 from cellsight.training import annotator_fit
 from cellsight.training.annotator import train_annotator
+from cellsight.training.annotator_network import CellClassifier
 from cellsight.training.gene_model import fit_gene_model
 from cellsight.training.layout import fit_rectangle
+from cellsight.training.markers import explain
 from cellsight.training.recipe import make_recipe
 from cellsight.training.references import load_reference, make_atlas, split_cells
 from tests import samples
@@ -106,7 +108,7 @@ def test_studies_with_other_genes_train_together(cli, three_types, tmp_path):
         ).mean() > 0.9
 
 
-@pytest.mark.parametrize("layout", ["tsne", "pca", "kpca", "shuffled"])
+@pytest.mark.parametrize("layout", ["tsne", "umap", "pca", "kpca", "shuffled"])
 def test_each_gene_gets_a_pixel_of_its_own(three_types, layout):
     rng = np.random.default_rng(0)
     model = fit_gene_model(
@@ -169,6 +171,19 @@ def test_an_imagenet_network_trains_and_runs(three_types, tmp_path, monkeypatch)
         [load_reference(three_types, "label")], recipe, tmp_path / "model", Steps(), ontology_ids={}
     )
     assert evaluate_annotator(three_types, tmp_path / "model", "label")["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("network", ["efficientnet-b3", "resnet50", "densenet121"])
+def test_every_imagenet_network_classifies_and_explains(network):
+    model, recipe = open_annotator("pbmc").model, make_recipe(network=network, pretrained=False)
+    cells, _ = model.pseudo_cells(4, np.ones(len(model.model_names), bool))
+    images = model.draw(model.normalise(cells), cells.measured)
+    classifier = CellClassifier(model, 9, recipe)
+    assert annotator_fit.logits_of(classifier, images).shape == (4, 9)
+    attribution, _ = explain(classifier, images, 0)
+    assert attribution.shape == (32, 32)
+    assert np.isfinite(attribution).all()
+    assert attribution.any()
 
 
 def test_a_wrong_label_column_lists_the_columns(cli, three_types, tmp_path):

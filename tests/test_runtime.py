@@ -3,15 +3,21 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 
 from cellsight import InputError
+from cellsight.artifacts.counts import LIBRARIES, StoredCounts, write_shards
+from cellsight.artifacts.tables import write_table
 from cellsight.bundles.annotator import open_annotator
 from cellsight.bundles.detector import open_detector
 from cellsight.bundles.format import BUILT_IN, built_in_names
 from cellsight.pipeline import plan_run
 from cellsight.runtime.inference import OnnxInference
 from cellsight.runtime.store import FolderStore
+from cellsight.runtime.threads import read_ahead
 from cellsight.v1 import tasks_pb2 as pb
 from tests.contracts import InferenceContract, StoreContract
 
@@ -111,3 +117,25 @@ def test_help_imports_nothing_heavy_and_telemetry_is_off():
     ).split()
     assert off == "1"
     assert not {"numpy", "pandas", "torch", "grpc", "kafka", "onnxruntime"} & set(modules)
+
+
+def test_reading_ahead_keeps_the_order_and_the_errors():
+    def items():
+        yield from (0, 1, 2)
+        raise InputError("counts", "is cut short", "Copy it again")
+
+    ahead = read_ahead(items())
+    assert [next(ahead) for _ in range(3)] == [0, 1, 2]
+    with pytest.raises(InputError, match="cut short"):
+        next(ahead)
+
+
+def test_stored_counts_keep_exact_totals_and_give_any_rows(tmp_path):
+    counts = np.array([[2**24, 1, 1], [0, 0, 0], [3, 0, 4], [0, 5, 0]], np.float32)
+    genes = pd.DataFrame({"symbol": list("ABC"), "id": "", "is_gene": True})
+    metrics = write_shards(tmp_path, map(sparse.csr_array, (counts[:3], counts[3:])), genes)
+    assert metrics["n_counts"].tolist() == [2**24 + 2, 0, 7, 5]
+    write_table(tmp_path / LIBRARIES, metrics)
+    stored = StoredCounts(tmp_path.joinpath)
+    np.testing.assert_array_equal(stored.rows(np.array([3, 1, 2])).toarray(), counts[[3, 1, 2]])
+    assert stored.shard(0, np.zeros(0, int)).shape == (0, 3)

@@ -1,5 +1,6 @@
 """The table of all rows of a run, and the user's columns beside it."""
 
+import numpy as np
 import pandas as pd
 
 from cellsight.runtime.errors import InputError, examples
@@ -21,4 +22,6 @@ def user_column(
             f"Choose from {examples(available, 20)}",
         )
     column = available[name if name in available else alike[0]]
-    return column.astype(object).where(column.notna(), "").astype(str).str.removesuffix(".0")
+    codes, values = pd.factorize(column)
+    texts = np.array([*(str(value).removesuffix(".0") for value in values.tolist()), ""], object)
+    return pd.Series(texts[codes], column.index)

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cellsight.arrays import Ints
+from cellsight.arrays import Floats, Ints
 from cellsight.artifacts.tables import read_table, write_table
 from cellsight.genes import is_mitochondrial
+from cellsight.runtime.threads import read_ahead
 
 LIBRARIES, GENES, ATTRIBUTES = "libraries.table", "genes.table", "attributes.table"
 
@@ -23,7 +24,15 @@ def _write_shard(folder: Path, shard: int, matrix: sparse.csr_array) -> bool:
         np.save(file, small if small is not None and fits else matrix.data)
         np.save(file, matrix.indices.astype(np.uint16 if matrix.shape[1] < 2**16 else np.int32))
         np.save(file, matrix.indptr)
+        np.save(file, matrix.shape)
     return fits or bool((matrix.data == np.round(matrix.data)).all())
+
+
+def _sums(values: Floats, starts: Ints, *, whole: bool) -> Floats:
+    """Single precision is several times as fast, and exact for whole numbers up to 2**24."""
+    sums: Floats = np.add.reduceat(values, starts)
+    exact = whole and sums.max(initial=0) < 2**24
+    return sums if exact else np.add.reduceat(values, starts, dtype=np.float64)
 
 
 def write_shards(
@@ -36,12 +45,12 @@ def write_shards(
     is_gene, is_mito = genes["is_gene"].to_numpy(), is_mitochondrial(genes)
     mito = (is_mito & is_gene).astype(np.float32)
     metrics = []
-    for shard, matrix in enumerate(shards):
+    for shard, matrix in enumerate(read_ahead(shards)):
         whole = _write_shard(folder, shard, matrix)
         counted = matrix if is_gene.all() else matrix[:, is_gene]
         n_genes, filled = np.diff(counted.indptr), np.flatnonzero(np.diff(counted.indptr))
         n_counts, n_single = np.zeros((2, matrix.shape[0]))
-        n_counts[filled] = np.add.reduceat(counted.data, counted.indptr[filled], dtype=np.float64)
+        n_counts[filled] = _sums(counted.data, counted.indptr[filled], whole=whole)
         n_single[filled] = np.add.reduceat(
             counted.data == 1, counted.indptr[filled], dtype=np.int32
         )
@@ -76,21 +85,26 @@ class StoredCounts:
 
     def shard(self, shard: int, rows: Ints | None = None) -> sparse.csr_array:
         with self._file(f"shard-{shard}.arrays").open("rb") as file:
-            data, indices, indptr = np.load(file), np.load(file), np.load(file)
-        shape = len(indptr) - 1, len(self.genes)
-        matrix = sparse.csr_array((data, indices.astype(np.int32), indptr), shape=shape)
+            data, indices, indptr, shape = (np.load(file) for _ in range(4))
         if rows is not None and len(rows) < shape[0]:
-            matrix = matrix[rows]
-        matrix.data = matrix.data.astype(np.float32, copy=False)
-        return matrix
+            # Picked before they are widened, as a sample takes few of a shard's rows.
+            spans = [slice(*span) for span in zip(indptr[rows], indptr[rows + 1], strict=True)]
+            data, indices = (
+                np.concatenate([a[:0], *(a[s] for s in spans)]) for a in (data, indices)
+            )
+            indptr = np.append(0, np.cumsum(np.diff(indptr)[rows])).astype(indptr.dtype)
+        arrays = data.astype(np.float32, copy=False), indices.astype(np.int32, copy=False), indptr
+        return sparse.csr_array(arrays, shape=(len(indptr) - 1, shape[1]))
 
     def chunks(self, rows: Ints | None = None) -> Iterator[sparse.csr_array]:
         """All rows, or those in the ascending ``rows``, a shard at a time."""
         shard_of = self.libraries["shard"].to_numpy()
         rows = np.arange(len(shard_of)) if rows is None else rows
         shards, starts = np.unique(shard_of[rows], return_index=True)
-        for shard, part in zip(shards, np.split(rows, starts[1:]), strict=len(rows) > 0):
-            yield self.shard(shard, part - np.searchsorted(shard_of, shard))
+        return read_ahead(
+            self.shard(shard, part - np.searchsorted(shard_of, shard))
+            for shard, part in zip(shards, np.split(rows, starts[1:]), strict=len(rows) > 0)
+        )
 
     def rows(self, rows: Ints) -> sparse.csr_array:
         """Some distinct rows, in the order asked for."""

@@ -9,6 +9,9 @@ from cellsight.arrays import Floats, Ints
 from cellsight.bundles.annotator import GeneModel
 from cellsight.bundles.drawing import Cells
 
+# Distances are searched while they are still in the processor's cache.
+_CACHED_VALUES = 500_000
+
 
 def unit_rows(points: Floats) -> Floats:
     lengths: Floats = np.linalg.norm(points, axis=1, keepdims=True)
@@ -18,12 +21,12 @@ def unit_rows(points: Floats) -> Floats:
 def nearest(points: Floats, others: Floats, k: int) -> tuple[Ints, Floats]:
     """Each point's ``k`` nearest others and their distances, nearest first. The search is exact."""
     found, distances = [], []
-    lengths = np.square(others).sum(axis=1)
-    step = max(4_000_000 // len(others), 1)
+    # With a column of ones beside the points, one product adds the others' lengths too.
+    terms = np.vstack([-2 * others.T, np.square(others).sum(axis=1)])
+    padded = np.column_stack([points, np.ones(len(points), points.dtype)])
+    step = max(_CACHED_VALUES // len(others), 16)
     for start in range(0, len(points), step):
-        part = points[start : start + step]
-        squares = part @ (-2 * others.T)
-        squares += lengths
+        part, squares = points[start : start + step], padded[start : start + step] @ terms
         if k == 1:
             index = squares.argmin(axis=1)[:, None]
         else:

@@ -1,9 +1,14 @@
 """Matches a sample's features to a list of genes, by Ensembl id and then by symbol."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from cellsight.arrays import Ints
+
+_ONCE_DATES = "SEPT", "Sept", "MARCH", "March"
+_RENAMED = re.compile(r"((?<=^SEPT|^Sept)(IN|in)|(?<=^MARCH|^March)[Ff])(?=\d)")
 
 
 def symbol_keys(symbols: "pd.Series[str]") -> "pd.Series[str]":
@@ -12,9 +17,9 @@ def symbol_keys(symbols: "pd.Series[str]") -> "pd.Series[str]":
     R turns hyphens into dots and Seurat turns underscores into hyphens. The septins and MARCH genes
     were renamed in 2020, since spreadsheets took them for dates.
     """
-    keys = symbols.str.replace(r"[._]", "-", regex=True)
-    keys = keys.str.replace(r"^(SEPT|Sept)(?:IN|in)(\d)", r"\1\2", regex=True)
-    return keys.str.replace(r"^(MARCH|March)[Ff](\d)", r"\1\2", regex=True)
+    keys = (symbol.replace(".", "-").replace("_", "-") for symbol in symbols.tolist())
+    current = [_RENAMED.sub("", key) if key.startswith(_ONCE_DATES) else key for key in keys]
+    return pd.Series(current, symbols.index, dtype=object)
 
 
 def _positions(known: "pd.Series[str]", wanted: "pd.Series[str]") -> Ints:

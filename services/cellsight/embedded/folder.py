@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+from isal import isal_zlib
 from pydantic import BaseModel, Field
 
-from cellsight.runtime.digests import file_digest
 from cellsight.runtime.errors import InputError, examples, reading
 from cellsight.runtime.sources import RUN_STATE
 from cellsight.runtime.store import FolderStore
@@ -20,11 +20,20 @@ _STATE = "state.json"
 _ELSEWHERE = "Give --out another folder"
 
 
+def _checksum(path: Path) -> str:
+    """Enough to notice that a user has changed a file, at a fraction of a digest's cost."""
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            crc = isal_zlib.crc32(block, crc)
+        return f"{file.tell()}-{crc:08x}"
+
+
 class State(BaseModel):
     format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
     # By role: the name, location and digest of each input that the results came from.
     inputs: dict[str, tuple[str, str, str]] = {}
-    # By file name: its digest, and the one before it in case the replacement was interrupted.
+    # By file name: its checksum, and the one before it in case the replacement was interrupted.
     written: dict[str, list[str]] = {}
     # The RunSpec as protobuf JSON, so that a review can be applied without the original command.
     spec: dict[str, Any] = {}
@@ -43,7 +52,7 @@ class OutFolder:
             own = (
                 path.is_file()
                 and not path.is_symlink()
-                and file_digest(path) in self.state.written.get(path.name, [])
+                and _checksum(path) in self.state.written.get(path.name, [])
             )
             if not own and (path.exists() or path.is_symlink()):
                 cause = (
@@ -82,7 +91,7 @@ class OutFolder:
 
     def publish(self, file: Path, name: str) -> None:
         """Move a finished file of the same file system into place."""
-        self.state.written[name] = [file_digest(file), *self.state.written.get(name, [])[:2]]
+        self.state.written[name] = [_checksum(file), *self.state.written.get(name, [])[:2]]
         self._save()
         file.replace(self.path / name)
 

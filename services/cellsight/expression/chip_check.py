@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from cellsight.arrays import Floats
 from cellsight.chip.sites import DOUBLET, MISSING, SINGLET
@@ -50,9 +50,8 @@ def _agreement(missing: Floats, n_counts: Floats) -> tuple[float, float] | None:
         return None
     pairs = len(empty) * len(full)
     error = np.sqrt((len(empty) + len(full) + 1) / (12 * pairs))
-    return float(stats.mannwhitneyu(full, empty, method="asymptotic").statistic / pairs), float(
-        error
-    )
+    n_fuller = scipy.stats.mannwhitneyu(full, empty, method="asymptotic").statistic
+    return float(n_fuller / pairs), float(error)
 
 
 def check_chip(sites: pd.DataFrame) -> ChipCheck:

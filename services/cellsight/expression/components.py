@@ -13,7 +13,8 @@ def principal_components(
     """Exact and so free of any seed. With ``scaled``, each gene has unit spread."""
     centre = values.mean(axis=0)
     weight = measured / (np.maximum(values.std(axis=0), 1e-3) if scaled else 1)
-    centred = ((values - centre) * weight)[:, measured].astype(np.float32)
+    centred = (values - centre).compress(measured, axis=1).astype(np.float32, copy=False)
+    centred *= weight[measured].astype(np.float32)
     n_genes = centred.shape[1]
     top = n_genes - min(n, n_genes, len(values) - 1), n_genes - 1
     vectors = linalg.eigh(centred.T @ centred, subset_by_index=top)[1][:, ::-1]

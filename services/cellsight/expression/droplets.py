@@ -4,7 +4,8 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, signal, sparse, special
+import scipy
+from scipy import sparse, special
 
 from cellsight.arrays import Floats, Ints
 from cellsight.artifacts.counts import StoredCounts
@@ -26,8 +27,8 @@ class DropletScores:
 def valley(simulated: Floats) -> float | None:
     """The dip between simulated doublets of like cells and of unlike ones, if there is one."""
     density, edges = np.histogram(np.log(simulated + 0.01), 60)
-    smooth = np.pad(ndimage.gaussian_filter1d(density.astype(float), 2), 1)
-    peaks, found = signal.find_peaks(smooth, prominence=0.15 * smooth.max())
+    smooth = np.pad(scipy.ndimage.gaussian_filter1d(density.astype(float), 2), 1)
+    peaks, found = scipy.signal.find_peaks(smooth, prominence=0.15 * smooth.max())
     if len(peaks) < 2:
         return None
     left, right = np.sort(peaks[np.argsort(found["prominences"])[-2:]])

@@ -1,7 +1,7 @@
 """One verdict on each site from its picture and its library. Columns are Missing, Singlet, Doublet."""
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from cellsight.arrays import Floats
 
@@ -44,7 +44,7 @@ def _library_likelihood(size: Floats, belief: Floats, *, umis: bool) -> Floats:
 
     empty, double = min(shifted(0, -2), centre), max(shifted(2, 0.5 * umis), centre)
     empty_spread = max(1.48 * _weighted_median(np.abs(size - empty), belief[:, 0]), spread)
-    densities = stats.t.pdf(
+    densities = scipy.stats.t.pdf(
         size[:, None], 5, [empty, centre, double], [empty_spread, spread, spread]
     )
     mixed: Floats = (1 - _ODD_LIBRARY) * densities + _ODD_LIBRARY * densities[:, [1, 0, 0]]

@@ -2,6 +2,7 @@
 
 import re
 from datetime import date, timedelta
+from functools import cache
 
 import pandas as pd
 
@@ -77,19 +78,22 @@ def describe_features(features: pd.DataFrame, notes: Notes) -> pd.DataFrame:
         for title, column in features.items()
         if not pd.api.types.is_numeric_dtype(column)
     }
-    id_columns = (column.map(ensembl_id) for column in [names, *columns.values()])
+    # Each name is looked at for several purposes, and often stands in several columns.
+    id_of = cache(ensembl_id)
+    id_columns = (column.map(id_of) for column in [names, *columns.values()])
     ids = max(id_columns, key=lambda column: (column != "").sum())
 
     def without_ids(column: "pd.Series[str]") -> "pd.Series[str]":
-        return column.where(column.map(ensembl_id) == "", "")
+        return column.where(column.map(id_of) == "", "")
 
     def n_symbols(column: "pd.Series[str]") -> int:
         return sum(map(looks_like_gene, without_ids(column).unique()))
 
     # A symbol column has the symbols as they were, before an index was made unique.
     titled = [column for title, column in columns.items() if _SYMBOL_COLUMN.fullmatch(title)]
-    symbols = max([*titled, names, *columns.values()], key=n_symbols)
-    if not n_symbols(symbols):
+    candidates = [*titled, names, *columns.values()]
+    most, symbols = max(((n_symbols(c), c) for c in candidates), key=lambda pair: pair[0])
+    if not most:
         symbols = titled[0] if titled else names
     is_gene = ~(
         is_spike_in(list(names)) | is_spike_in(list(symbols)) | names.str.match(_NOT_A_GENE)

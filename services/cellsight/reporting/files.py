@@ -28,7 +28,11 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
             risky = [text for text in column.unique() if str(text).startswith(_FORMULA_STARTS)]
             if risky:
                 safe[name] = column.mask(column.isin(risky), "'" + column.astype(str))
-    safe.to_csv(path, index=False, float_format="%.10g", lineterminator="\n")
+        elif column.dtype.kind == "f":
+            # Rounded numbers repeat, and pandas would format every one of them in Python.
+            codes, numbers = pd.factorize(column)
+            safe[name] = np.array([*(f"{n:.10g}" for n in numbers.tolist()), ""], object)[codes]
+    safe.to_csv(path, index=False, lineterminator="\n")
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -52,9 +56,11 @@ def _for_hdf5(table: pd.DataFrame) -> pd.DataFrame:
         title = str(name).replace("/", "_") if name not in ("_index", "", ".") else f"column{name}"
         columns[title] = column
         if column.dtype == object:
-            codes, texts = pd.factorize(column.mask(column == ""), sort=True)
+            codes, texts = pd.factorize(column, sort=True)
             categories = pd.Index([str(text) for text in texts], dtype=object)
-            columns[title] = pd.Series(pd.Categorical.from_codes(codes, categories), column.index)
+            values = pd.Categorical.from_codes(codes, categories)
+            values = values.remove_categories("") if "" in categories else values
+            columns[title] = pd.Series(values, column.index)
     return pd.DataFrame(columns, index=table.index)
 
 
@@ -85,29 +91,33 @@ def _write_counts(root: h5py.File, counts: StoredCounts, library: Ints) -> None:
     group["indptr"] = np.concatenate(pointers).astype(np.int32 if end < 2**31 else np.int64)
 
 
-def write_h5ad(
+def start_h5ad(path: Path, counts: StoredCounts, library: Ints) -> None:
+    """The counts, with a row for each of ``library``."""
+    with h5py.File(path, "w") as root:
+        root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+        _write_counts(root, counts, library)
+
+
+def finish_h5ad(
     path: Path,
-    counts: StoredCounts,
-    library: Ints,
+    genes: pd.DataFrame,
     results: pd.DataFrame,
     user_columns: pd.DataFrame,
     obsm: Mapping[str, Any],
 ) -> None:
-    """A row for each row of ``results``. The input's column of a result's name gets ``input_``."""
+    """All but the counts. The input's column of a result's name gets ``input_``."""
     names = pd.Index(results["cell_id"].to_numpy())
     theirs = user_columns.copy(deep=False)
     theirs.columns = pd.Index(unique_names([f"input_{c}" if c in results else c for c in theirs]))
     obs = _for_hdf5(pd.concat([results.drop(columns="cell_id"), theirs], axis=1).set_axis(names))
     obs.insert(0, "cell_id", names)
-    genes = counts.genes.rename(columns={"id": "gene_ids"})
+    genes = genes.rename(columns={"id": "gene_ids"})
     genes = genes.set_axis(pd.Index(unique_names(list(genes.pop("name")))))
     framed = {
         k: _for_hdf5(v.set_axis(names)) if isinstance(v, pd.DataFrame) else v
         for k, v in obsm.items()
     }
-    with h5py.File(path, "w") as root:
-        root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
-        _write_counts(root, counts, library)
+    with h5py.File(path, "r+") as root:
         for key, value in {"obs": obs, "var": genes, "obsm": framed}.items():
             write_elem(root, key, value)
         for key in ("layers", "obsp", "varm", "varp", "uns"):

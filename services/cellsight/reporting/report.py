@@ -76,7 +76,7 @@ def render_report(record: Mapping[str, Any], analysis: Analysis, evidence: Evide
     for name in ("sample", "reviewed_by"):
         rows[name] = rows[name].str.slice(0, _LONGEST_TEXT)
     data = {
-        "rows": json.loads(rows.to_json(orient="split", index=False)),
+        "rows": {"columns": list(rows), "data": json.loads(rows.to_json(orient="values"))},
         "histograms": histograms(table),
         "types": list(record["summary"]["cell_type"]),
         "sample": record["sample"],

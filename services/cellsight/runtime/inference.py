@@ -1,11 +1,16 @@
 """Runs a bundle's networks."""
 
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from cellsight.arrays import Array
 from cellsight.bundles.format import Bundle
+from cellsight.runtime.threads import side_by_side
+
+# A network that takes such batches has layers too small to share out, so whole batches are.
+_SMALL_NETWORK_BATCH = 64
 
 
 class Inference(Protocol):
@@ -26,7 +31,9 @@ class OnnxInference:
     def run(self, bundle: Bundle[Any], network: str, rows: Array) -> list[Array]:
         session = self._session(bundle, network)
         name, most = session.get_inputs()[0].name, bundle.manifest.batch_size
-        batches = [session.run(None, {name: rows[i : i + most]}) for i in range(0, len(rows), most)]
+        feeds = [{name: rows[i : i + most]} for i in range(0, len(rows), most)]
+        with side_by_side(self._threads if most >= _SMALL_NETWORK_BATCH else 1) as pool:
+            batches = list(pool.map(partial(session.run, None), feeds))
         return [np.concatenate(output) for output in zip(*batches, strict=True)]
 
     def _session(self, bundle: Bundle[Any], network: str) -> Any:
@@ -34,7 +41,8 @@ class OnnxInference:
             import onnxruntime
 
             options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = self._threads
+            small = bundle.manifest.batch_size >= _SMALL_NETWORK_BATCH
+            options.intra_op_num_threads = 1 if small else self._threads
             # An ensemble's idle sessions would otherwise spin on the cores that the busy one needs.
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
             # From bytes, a network can't pull in files that the manifest has no digest for.

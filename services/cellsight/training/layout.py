@@ -26,7 +26,13 @@ def embed_genes(genes: Floats, recipe: AnnotatorRecipe) -> Floats:
     elif recipe.layout == "umap":
         import umap
 
-        method = umap.UMAP(min(15, len(genes) - 1), metric=metric, random_state=seed, n_jobs=1)
+        method = umap.UMAP(
+            min(15, len(genes) - 1),
+            metric=metric,
+            random_state=seed,
+            n_jobs=1,
+            compatibility_layout=True,
+        )
     elif recipe.layout == "kpca":
         method = decomposition.KernelPCA(2, kernel="rbf", random_state=seed)
     else:
