@@ -12,7 +12,7 @@ from scipy import sparse
 
 from cellsight.artifacts.counts import StoredCounts
 from cellsight.ingest.counts import choose_matrix, open_counts, store_counts
-from cellsight.runtime.workspace import Notes
+from cellsight.runtime.workspace import Notes, Workspace
 from cellsight.simulation.demo import demo_inputs, pbmc_profiles
 
 GRID = "10x8"
@@ -68,7 +68,8 @@ def read_counts(path, layer="", genes_in="", cells_per_shard=300):
     with tempfile.TemporaryDirectory() as folder:
         with open_counts(path.name, path, notes, layer=layer, genes_in=genes_in) as matrices:
             matrix, scale = choose_matrix(path.name, matrices, layer)
-            store_counts(path.name, matrix, scale, Path(folder), notes, cells_per_shard)
+            work = Workspace(None, Path(folder), Path(folder), notes=notes)
+            store_counts(path.name, matrix, scale, work, cells_per_shard)
         counts = StoredCounts(Path(folder).joinpath)
         return Read(
             sparse.vstack(list(counts.chunks())).toarray(), counts.libraries, counts.genes, notes

@@ -2,10 +2,13 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from anndata.io import read_elem
 from scipy import sparse
 
 from cellsight import InputError
@@ -15,10 +18,13 @@ from cellsight.bundles.annotator import open_annotator
 from cellsight.bundles.detector import open_detector
 from cellsight.bundles.format import BUILT_IN, built_in_names
 from cellsight.pipeline import plan_run
+from cellsight.reporting.h5ad_counts import write_counts
 from cellsight.runtime.inference import OnnxInference
 from cellsight.runtime.store import FolderStore
 from cellsight.runtime.threads import read_ahead
+from cellsight.runtime.workspace import Runtime, attempt
 from cellsight.v1 import tasks_pb2 as pb
+from infra.local.processes import until
 from tests.contracts import InferenceContract, StoreContract
 
 
@@ -139,3 +145,29 @@ def test_stored_counts_keep_exact_totals_and_give_any_rows(tmp_path):
     stored = StoredCounts(tmp_path.joinpath)
     np.testing.assert_array_equal(stored.rows(np.array([3, 1, 2])).toarray(), counts[[3, 1, 2]])
     assert stored.shard(0, np.zeros(0, int)).shape == (0, 3)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_counts_reach_the_h5ad_whole_wherever_shards_and_chunks_end(tmp_path, compress):
+    counts = sparse.csr_array(np.random.default_rng(0).integers(1, 9, (640, 1024)), dtype="f4")
+    # 128 rows fill a chunk: shards end on its edge, inside it and several chunks on, or are empty.
+    shards = (counts[a:b] for a, b in pairwise([0, 128, 130, 130, 140, 600, 640]))
+    with h5py.File(tmp_path / "x.h5", "w") as root:
+        write_counts(root, shards, counts.shape, compress=compress)
+    with h5py.File(tmp_path / "x.h5") as root:
+        np.testing.assert_array_equal(read_elem(root["X"]).toarray(), counts.toarray())
+    assert ((tmp_path / "x.h5").stat().st_size < 2 * counts.nnz) == compress
+
+
+def test_a_task_that_refuses_its_input_leaves_none_of_the_files_that_it_sent(tmp_path):
+    store = FolderStore(tmp_path / "store")
+
+    def work(workspace):
+        (workspace.out / "shard").write_bytes(b"early")
+        workspace.send(workspace.out / "shard")
+        until(lambda: store.keys("run"), "the shard to be stored", 30)
+        raise InputError("counts", "has a negative value", "Give raw counts")
+
+    with pytest.raises(InputError):
+        attempt(Runtime(store, None, None, tmp_path / "scratch"), "run", "task", work)
+    assert store.keys("run") == []

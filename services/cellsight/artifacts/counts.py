@@ -14,13 +14,14 @@ from cellsight.genes import is_mitochondrial
 from cellsight.runtime.threads import read_ahead
 
 LIBRARIES, GENES, ATTRIBUTES = "libraries.table", "genes.table", "attributes.table"
+_SHARD = "shard-{}.arrays"
 
 
-def _write_shard(folder: Path, shard: int, matrix: sparse.csr_array) -> bool:
+def _write_shard(path: Path, matrix: sparse.csr_array) -> bool:
     """Returns whether all counts are whole. Sixteen bits halve the size of most shards."""
     small = matrix.data.astype(np.uint16) if matrix.data.max(initial=0) < 2**16 else None
     fits = small is not None and bool((small == matrix.data).all())
-    with (folder / f"shard-{shard}.arrays").open("wb") as file:
+    with path.open("wb") as file:
         np.save(file, small if small is not None and fits else matrix.data)
         np.save(file, matrix.indices.astype(np.uint16 if matrix.shape[1] < 2**16 else np.int32))
         np.save(file, matrix.indptr)
@@ -36,7 +37,10 @@ def _sums(values: Floats, starts: Ints, *, whole: bool) -> Floats:
 
 
 def write_shards(
-    folder: Path, shards: Iterable[sparse.csr_array], genes: pd.DataFrame
+    folder: Path,
+    shards: Iterable[sparse.csr_array],
+    genes: pd.DataFrame,
+    on_written: Callable[[Path], None] = lambda _: None,
 ) -> pd.DataFrame:
     """Store the shards and genes, and return each library's metrics.
 
@@ -46,7 +50,8 @@ def write_shards(
     mito = (is_mito & is_gene).astype(np.float32)
     metrics = []
     for shard, matrix in enumerate(read_ahead(shards)):
-        whole = _write_shard(folder, shard, matrix)
+        whole = _write_shard(path := folder / _SHARD.format(shard), matrix)
+        on_written(path)
         counted = matrix if is_gene.all() else matrix[:, is_gene]
         n_genes, filled = np.diff(counted.indptr), np.flatnonzero(np.diff(counted.indptr))
         n_counts, n_single = np.zeros((2, matrix.shape[0]))
@@ -84,7 +89,7 @@ class StoredCounts:
         return read_table(self._file(ATTRIBUTES)).reindex(self.libraries.index)
 
     def shard(self, shard: int, rows: Ints | None = None) -> sparse.csr_array:
-        with self._file(f"shard-{shard}.arrays").open("rb") as file:
+        with self._file(_SHARD.format(shard)).open("rb") as file:
             data, indices, indptr, shape = (np.load(file) for _ in range(4))
         if rows is not None and len(rows) < shape[0]:
             # Picked before they are widened, as a sample takes few of a shard's rows.

@@ -7,6 +7,8 @@ measures under the classes' expression profiles catch that:
 - shortfall: the share it lacks of the evidence with which that class's cells stand out from the mean.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -32,25 +34,28 @@ def weighted_profiles(arrays: GeneArrays, genes: Ints) -> tuple[Floats, Floats, 
     return weight, shares, np.append(np.arange(len(arrays.profiles)), arrays.variant_class)
 
 
-def profile_fit(counts: sparse.csr_array, gene_of: Ints, arrays: GeneArrays) -> Floats:
-    """Surprise, shortfall, the counts that they rest on and the best class, shape (n, 4)."""
+def profile_fitter(gene_of: Ints, arrays: GeneArrays) -> Callable[[sparse.csr_array], Floats]:
+    """From counts to surprise, shortfall, the counts that they rest on and the best class: (n, 4)."""
     used = (gene_of >= 0) & arrays.informative[gene_of]
     genes, place = np.unique(gene_of[used], return_inverse=True)
     weight, shares, kinds = weighted_profiles(arrays, genes)
     cost = -np.log(np.vstack([shares, shares[: len(arrays.profiles)].mean(axis=0)]))
     table = np.zeros((len(gene_of), len(cost) + 1), np.float32)
     table[used] = (np.column_stack([cost.T, np.ones(len(genes))]) * weight[:, None])[place]
-    sums = counts @ table
-    n_counts = np.maximum(sums[:, -1], 1)
-    per_count = sums[:, :-1] / n_counts[:, None]
-    best = per_count[:, :-1].argmin(axis=1)
-    lowest = per_count[np.arange(len(best)), best]
     entropy = (shares * cost[:-1]).sum(axis=1)
-    standing_out = (shares @ cost[-1] - entropy)[best]
-    shortfall = 1 - (per_count[:, -1] - lowest) / np.maximum(standing_out, 1e-6)
-    return np.column_stack([lowest - entropy[best], shortfall, n_counts, kinds[best]]).astype(
-        np.float32
-    )
+    standing_out = np.maximum(shares @ cost[-1] - entropy, 1e-6)
+
+    def fit(counts: sparse.csr_array) -> Floats:
+        sums = counts @ table
+        n_counts = np.maximum(sums[:, -1], 1)
+        per_count = sums[:, :-1] / n_counts[:, None]
+        best = per_count[:, :-1].argmin(axis=1)
+        lowest = per_count[np.arange(len(best)), best]
+        shortfall = 1 - (per_count[:, -1] - lowest) / standing_out[best]
+        columns = lowest - entropy[best], shortfall, n_counts, kinds[best]
+        return np.column_stack(columns).astype(np.float32)
+
+    return fit
 
 
 def platform_surprise(fit: Floats, n_classes: int) -> Floats:

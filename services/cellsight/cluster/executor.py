@@ -43,7 +43,7 @@ def cluster_runtime(settings: ClusterSettings, scratch: Path) -> Runtime:
         return fetch_source(store, source, (scratch if kept else own / "inputs") / source.location)
 
     inference = TritonInference(settings, lambda bundle: bundle.folder.parts[-3], store.check)
-    return Runtime(store, inference, fetch, scratch)
+    return Runtime(store, inference, fetch, scratch, compresses=True)
 
 
 def _die_with_parent(scratch: Path) -> None:

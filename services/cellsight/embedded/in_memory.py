@@ -27,7 +27,7 @@ from cellsight.v1.tasks_pb2 import IngestCounts, Source
 def _ingest(matrices: Sequence[Matrix], task: IngestCounts, work: Workspace) -> None:
     name = task.counts.matrix.name
     matrix, scale = choose_matrix(name, matrices, task.counts.layer)
-    work.shards = store_counts(name, matrix, scale, work.out, work.notes, task.cells_per_shard)
+    work.shards = store_counts(name, matrix, scale, work, task.cells_per_shard)
 
 
 def label_matrices(

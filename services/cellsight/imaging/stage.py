@@ -1,33 +1,30 @@
 """The imaging stage's task."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
-from cellsight.arrays import Floats, Ints, Pixels
+from cellsight.arrays import Array, Floats
 from cellsight.artifacts.counts import StoredCounts
-from cellsight.artifacts.plan import EVIDENCE, IMAGES, PLAN, ROWS, SamplePlan, read_plan
-from cellsight.bundles.annotator import GeneModel, open_annotator
-from cellsight.bundles.novelty import profile_fit
-from cellsight.runtime.settings import Settings, from_environment
+from cellsight.artifacts.plan import EVIDENCE, IMAGES, PLAN, ROWS, read_plan
+from cellsight.bundles.annotator import open_annotator
+from cellsight.bundles.novelty import profile_fitter
 from cellsight.runtime.threads import side_by_side
 from cellsight.runtime.workspace import Workspace
 from cellsight.v1.tasks_pb2 import DrawCells
 
 # A block's values stay in the processor's cache from one step to the next.
 _BLOCK_VALUES = 500_000
+_LAST_FITTER: dict[str, Callable[[sparse.csr_array], Floats]] = {}
 
 
-def _draw(
-    model: GeneModel, plan: SamplePlan, counts: sparse.csr_array, batches: Ints
-) -> tuple[Pixels, Floats | None]:
-    """Some cells' images, and their neighbours' probabilities where the plan has landmarks."""
-    cells = model.cells(counts, plan.gene_of)
-    values = np.empty(cells.counts.shape, np.float32)
-    for batch in np.unique(batches):
-        members = slice(None) if len(plan.corrections) == 1 else batches == batch
-        values[members] = plan.corrections[batch].values(model, cells[members])
-    neighbours = plan.landmarks.around(values) if plan.landmarks and len(values) else None
-    return model.draw(values, cells.measured), neighbours
+def _rows(matrix: sparse.csr_array, block: slice) -> sparse.csr_array:
+    """``matrix[block]``, without SciPy's look at the column of every value."""
+    pointers = matrix.indptr[block.start : block.stop + 1]
+    span = slice(pointers[0], pointers[-1])
+    arrays = matrix.data[span], matrix.indices[span], pointers - pointers[0]
+    return sparse.csr_array(arrays, (len(pointers) - 1, matrix.shape[1]))
 
 
 def draw_cells(task: DrawCells, work: Workspace) -> None:
@@ -35,16 +32,30 @@ def draw_cells(task: DrawCells, work: Workspace) -> None:
     model = open_annotator(work.source(task.annotator)).model
     plan = read_plan(work.file(task.plan, PLAN))
     rows, in_shard, batches, passing = np.load(work.file(task.plan, ROWS.format(task.shard))).T
-    counts = StoredCounts(work.folder(task.counts)).shard(task.shard, in_shard)
+    shard = StoredCounts(work.folder(task.counts)).shard(task.shard, in_shard)
+    # A plan is written once, for one model and one sample's genes, and all its shards share it.
+    if (fit := _LAST_FITTER.get(task.plan.location)) is None:
+        _LAST_FITTER.clear()
+        fit = _LAST_FITTER[task.plan.location] = profile_fitter(plan.gene_of, model.arrays)
+
+    def draw(block: slice) -> dict[str, Array]:
+        counts = _rows(shard, block)
+        cells = model.cells(counts, plan.gene_of)
+        values = np.empty(cells.counts.shape, np.float32)
+        for batch in np.unique(batches[block]):
+            members = slice(None) if len(plan.corrections) == 1 else batches[block] == batch
+            values[members] = plan.corrections[batch].values(model, cells[members])
+        found = {"images": model.draw(values, cells.measured), "fit": fit(counts)}
+        if plan.landmarks and len(values):
+            found["neighbours"] = plan.landmarks.around(values)
+        return found
+
     step = max(_BLOCK_VALUES // len(model.model_names), 1)
-    # A shard with no cell to label still gets its empty arrays.
-    blocks = [slice(start, start + step) for start in range(0, max(len(rows), 1), step)]
-    with side_by_side(from_environment(Settings).threads) as pool:
-        fit = pool.submit(profile_fit, counts, plan.gene_of, model.arrays)
-        drawn = pool.map(lambda block: _draw(model, plan, counts[block], batches[block]), blocks)
-        images, neighbours = zip(*drawn, strict=True)
-    np.save(work.out / IMAGES, np.concatenate(images))
-    evidence = {"rows": rows, "passing": passing.astype(bool), "fit": fit.result()}
-    if neighbours[0] is not None:
-        evidence["neighbours"] = np.concatenate(neighbours)
-    np.savez(work.out / EVIDENCE, **evidence)
+    with side_by_side() as pool:
+        # A shard with no cell to label still gets its empty arrays.
+        blocks = list(pool.map(draw, (slice(i, i + step) for i in range(0, len(rows) or 1, step))))
+    evidence = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    np.save(work.out / IMAGES, evidence.pop("images"))
+    np.savez(
+        work.out / EVIDENCE, allow_pickle=False, rows=rows, passing=passing.astype(bool), **evidence
+    )

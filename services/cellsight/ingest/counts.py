@@ -21,7 +21,7 @@ from cellsight.ingest.matrix import Matrix, in_memory, named
 from cellsight.ingest.matrix_folders import find_matrix, read_matrix_market
 from cellsight.ingest.scale import FRACTIONAL, Scale, find_scale, invert
 from cellsight.runtime.errors import InputError, examples, reading
-from cellsight.runtime.workspace import Notes
+from cellsight.runtime.workspace import Notes, Workspace
 
 _COUNT_LAYER = re.compile(r"count|umi|^raw.", re.IGNORECASE)
 _SAMPLED_CELLS = 500
@@ -146,9 +146,7 @@ def _as_shards(chunks: Iterator[sparse.csr_array], n_cells: int) -> Iterator[spa
         yield sparse.vstack(waiting, format="csr")
 
 
-def store_fastq_counts(
-    counts: pd.DataFrame, folder: Path, notes: Notes, cells_per_shard: int
-) -> int:
+def store_fastq_counts(counts: pd.DataFrame, work: Workspace, cells_per_shard: int) -> int:
     """kallisto's estimates, (gene, symbol) by library, which need no check of their scale."""
     if not counts.to_numpy().any():
         cause = "has no read with a row barcode that aligns to the index"
@@ -157,14 +155,15 @@ def store_fastq_counts(
         )
     features = named(counts.index.get_level_values(0), symbol=counts.index.get_level_values(1))
     matrix = Matrix("X", named(counts.columns), features, in_memory(counts.to_numpy().T))
-    notes.decisions |= {"format": "FASTQ, quantified with kallisto", "umis": False}
-    return store_counts("--fastq", matrix, FRACTIONAL, folder, notes, cells_per_shard)
+    work.notes.decisions |= {"format": "FASTQ, quantified with kallisto", "umis": False}
+    return store_counts("--fastq", matrix, FRACTIONAL, work, cells_per_shard)
 
 
 def store_counts(
-    name: str, matrix: Matrix, scale: Scale, folder: Path, notes: Notes, cells_per_shard: int
+    name: str, matrix: Matrix, scale: Scale, work: Workspace, cells_per_shard: int
 ) -> int:
-    """Write the canonical matrix into ``folder``, and return its number of shards."""
+    """Write the canonical matrix as the task's output, and return its number of shards."""
+    folder, notes = work.out, work.notes
     notes.decisions |= {
         "name": name,
         "matrix": matrix.where,
@@ -188,7 +187,7 @@ def store_counts(
         raise InputError(
             name, "holds no gene counts of any cell", "Give the gene expression matrix"
         )
-    metrics = write_shards(folder, _as_shards(kept_chunks(), cells_per_shard), genes)
+    metrics = write_shards(folder, _as_shards(kept_chunks(), cells_per_shard), genes, work.send)
     table = libraries.name_libraries([n for n, k in zip(names, kept, strict=True) if k], notes)
     table = pd.concat([table, metrics], axis=1)
     on_chip = table["row"].notna().any()

@@ -53,7 +53,7 @@ def ingest_counts(task: pb.IngestCounts, work: Workspace) -> None:
     name, path = given.matrix.name, work.source(given.matrix)
     with open_counts(name, path, notes, layer=given.layer, genes_in=given.genes_in) as matrices:
         matrix, scale = choose_matrix(name, matrices, given.layer)
-        work.shards = store_counts(name, matrix, scale, work.out, notes, task.cells_per_shard)
+        work.shards = store_counts(name, matrix, scale, work, task.cells_per_shard)
 
 
 def plan_reads(task: pb.PlanReads, work: Workspace) -> None:
@@ -112,7 +112,7 @@ def merge_columns(task: pb.MergeColumns, work: Workspace) -> None:
         reads |= notes.decisions
         work.notes.warnings += notes.warnings
     counts = pd.concat(tables, axis=1).fillna(0).sort_index()
-    work.shards = store_fastq_counts(counts, work.out, work.notes, task.cells_per_shard)
+    work.shards = store_fastq_counts(counts, work, task.cells_per_shard)
     work.notes.decisions["reads"] = reads
 
 

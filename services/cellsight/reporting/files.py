@@ -16,6 +16,7 @@ from cellsight.arrays import Ints
 from cellsight.artifacts.counts import StoredCounts
 from cellsight.names import unique_names
 from cellsight.reporting.analysis_results import Analysis
+from cellsight.reporting.h5ad_counts import write_counts
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -73,51 +74,33 @@ def _in_order(counts: StoredCounts, library: Ints) -> Iterator[sparse.csr_array]
     yield sparse.vstack([*counts.chunks(), nothing], format="csr")[library]
 
 
-def _write_counts(root: h5py.File, counts: StoredCounts, library: Ints) -> None:
-    group = root.create_group("X")
-    shape = len(library), len(counts.genes)
-    group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape})
-    arrays = [
-        group.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(1 << 16,))
-        for name, dtype in (("data", np.float32), ("indices", np.int32))
-    ]
-    pointers, end = [np.zeros(1, np.int64)], 0
-    for chunk in _in_order(counts, library):
-        for stored, values in zip(arrays, (chunk.data, chunk.indices), strict=True):
-            stored.resize((end + chunk.nnz,))
-            stored[end:] = values
-        pointers.append(chunk.indptr[1:].astype(np.int64) + end)
-        end += chunk.nnz
-    group["indptr"] = np.concatenate(pointers).astype(np.int32 if end < 2**31 else np.int64)
-
-
-def start_h5ad(path: Path, counts: StoredCounts, library: Ints) -> None:
-    """The counts, with a row for each of ``library``."""
-    with h5py.File(path, "w") as root:
-        root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
-        _write_counts(root, counts, library)
-
-
-def finish_h5ad(
+def write_h5ad(
     path: Path,
-    genes: pd.DataFrame,
+    counts: StoredCounts,
+    library: Ints,
     results: pd.DataFrame,
     user_columns: pd.DataFrame,
     obsm: Mapping[str, Any],
+    *,
+    compress: bool,
 ) -> None:
-    """All but the counts. The input's column of a result's name gets ``input_``."""
+    """A row for each row of ``results``. The input's column of a result's name gets ``input_``."""
     names = pd.Index(results["cell_id"].to_numpy())
     theirs = user_columns.copy(deep=False)
     theirs.columns = pd.Index(unique_names([f"input_{c}" if c in results else c for c in theirs]))
     obs = _for_hdf5(pd.concat([results.drop(columns="cell_id"), theirs], axis=1).set_axis(names))
     obs.insert(0, "cell_id", names)
-    genes = genes.rename(columns={"id": "gene_ids"})
+    genes = counts.genes.rename(columns={"id": "gene_ids"})
     genes = genes.set_axis(pd.Index(unique_names(list(genes.pop("name")))))
     framed = {
         k: _for_hdf5(v.set_axis(names)) if isinstance(v, pd.DataFrame) else v
         for k, v in obsm.items()
     }
-    with h5py.File(path, "r+") as root:
+    with h5py.File(path, "w") as root:
+        root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+        write_counts(
+            root, _in_order(counts, library), (len(library), len(genes)), compress=compress
+        )
         for key, value in {"obs": obs, "var": genes, "obsm": framed}.items():
             write_elem(root, key, value)
         for key in ("layers", "obsp", "varm", "varp", "uns"):

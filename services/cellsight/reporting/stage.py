@@ -1,7 +1,6 @@
 """The reporting stage's tasks."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from cellsight.bundles.format import Manifest
 from cellsight.pipeline import review_subject
 from cellsight.reporting import figures, results
 from cellsight.reporting.analysis_results import Analysis
-from cellsight.reporting.files import finish_h5ad, start_h5ad, write_analysis, write_csv, write_json
+from cellsight.reporting.files import write_analysis, write_csv, write_h5ad, write_json
 from cellsight.reporting.record import multiqc_content, run_record
 from cellsight.reporting.report import Evidence, render_report
 from cellsight.reviews import parse_reviews
@@ -64,14 +63,18 @@ class Results:
 
     def write_cells(self, table: pd.DataFrame) -> None:
         shown = results.public(table)
-        path, library = self.work.out / outputs.CELLS_H5AD, table["library"].to_numpy()
-        # Copying the counts waits for the disk, and formatting the table for the processor.
-        with ThreadPoolExecutor(1) as pool:
-            copying = self.counts and pool.submit(start_h5ad, path, self.counts, library)
-            write_csv(self.work.out / outputs.CELLS_CSV, shown)
-        if self.counts and copying:
-            copying.result()
-            finish_h5ad(path, self.counts.genes, shown, self.columns, self.obsm)
+        write_csv(self.work.out / outputs.CELLS_CSV, shown)
+        if self.counts:
+            path, library = self.work.out / outputs.CELLS_H5AD, table["library"].to_numpy()
+            write_h5ad(
+                path,
+                self.counts,
+                library,
+                shown,
+                self.columns,
+                self.obsm,
+                compress=self.work.runtime.compresses,
+            )
 
     def write_record(self, table: pd.DataFrame, *, complete: bool) -> dict[str, Any]:
         task, work = self.task, self.work

@@ -15,7 +15,7 @@ class Settings(BaseSettings):
 
     cells_per_shard: PositiveInt = 8192
     crops_per_shard: PositiveInt = 100
-    # For drawing cells and for ONNX Runtime. Zero means every core.
+    # For drawing cells, compressing counts and ONNX Runtime. Zero means every core.
     threads: NonNegativeInt = 0
 
 

@@ -9,6 +9,8 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from cellsight.runtime.settings import Settings, from_environment
+
 T = TypeVar("T")
 # Beyond this, a shard's pieces wait for the GIL and only take memory.
 _MOST = 8
@@ -16,8 +18,9 @@ _native_pools = cache(ThreadpoolController)
 
 
 @contextmanager
-def side_by_side(threads: int) -> Iterator[ThreadPoolExecutor]:
-    """A pool of ``threads``, or of every core for zero. BLAS gives up its own threads meanwhile."""
+def side_by_side(threads: int = 0) -> Iterator[ThreadPoolExecutor]:
+    """A pool of ``threads``, or for zero as many as the settings allow. BLAS gives up its own meanwhile."""
+    threads = threads or from_environment(Settings).threads
     pool = ThreadPoolExecutor(min(threads or os.cpu_count() or 1, _MOST))
     with _native_pools().limit(limits=1, user_api="blas"), pool:
         yield pool

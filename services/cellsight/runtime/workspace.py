@@ -5,15 +5,18 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cellsight.runtime.errors import InputError
 from cellsight.runtime.inference import Inference
 from cellsight.runtime.store import Store
 from cellsight.v1.tasks_pb2 import Artifacts, Done, Source
 
 NOTES = "notes.json"
+_UPLOADS_AT_ONCE = 4
 
 
 @dataclass
@@ -32,6 +35,8 @@ class Runtime:
     inference: Inference
     fetch: Callable[[Source, Path], Path]
     scratch: Path
+    # Compressed counts take a quarter of the room, which pays where results cross a network.
+    compresses: bool = False
 
 
 @dataclass
@@ -41,6 +46,8 @@ class Workspace:
     runtime: Runtime
     scratch: Path
     out: Path
+    # Hands over a finished file of ``out``, which is stored while the task goes on and may then be gone.
+    send: Callable[[Path], None] = lambda _: None
     notes: Notes = field(default_factory=Notes)
     shards: int = 0
 
@@ -72,6 +79,30 @@ def read_done(store: Store, prefix: str, key: str) -> Done | None:
     return None if marker is None else Done.FromString(marker)
 
 
+def _store_outputs(
+    runtime: Runtime, location: str, scratch: Path, work: Callable[[Workspace], None]
+) -> Workspace:
+    sent: dict[Path, Future[None]] = {}
+
+    def send(file: Path) -> None:
+        if file not in sent:
+            sent[file] = pool.submit(runtime.store.upload, f"{location}/{file.name}", file)
+
+    workspace = Workspace(runtime, scratch, scratch / "out", send)
+    workspace.out.mkdir()
+    with ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
+        try:
+            work(workspace)
+            (workspace.out / NOTES).write_text(json.dumps(vars(workspace.notes)), encoding="utf-8")
+            for file in sorted(workspace.out.iterdir()):
+                send(file)
+            for upload in sent.values():
+                upload.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return workspace
+
+
 def attempt(runtime: Runtime, prefix: str, key: str, work: Callable[[Workspace], None]) -> Done:
     """Do a task, and return the marker that counts: this attempt's, or a faster one's.
 
@@ -81,12 +112,12 @@ def attempt(runtime: Runtime, prefix: str, key: str, work: Callable[[Workspace],
     outputs = Artifacts(key=key, location=f"{prefix}/outputs/{key}/{uuid.uuid4().hex[:12]}")
     runtime.scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=runtime.scratch) as scratch:
-        workspace = Workspace(runtime, Path(scratch), Path(scratch) / "out")
-        workspace.out.mkdir()
-        work(workspace)
-        (workspace.out / NOTES).write_text(json.dumps(vars(workspace.notes)), encoding="utf-8")
-        for file in sorted(workspace.out.iterdir()):
-            runtime.store.upload(f"{outputs.location}/{file.name}", file)
+        try:
+            workspace = _store_outputs(runtime, outputs.location, Path(scratch), work)
+        except InputError:
+            # A fault late in a file is found after its first shards were sent.
+            runtime.store.delete(outputs.location)
+            raise
     done = Done(outputs=outputs, shards=workspace.shards, seconds=time.perf_counter() - started)
     if runtime.store.create(f"{prefix}/done/{key}", done.SerializeToString()):
         return done

@@ -66,7 +66,7 @@ def _most_misfit(atlas: Atlas, model: GeneModel) -> float:
     arrays, limits = model.arrays, []
     for study in atlas.studies:
         counts = study.counts[study.validation[:: len(study.validation) // 5000 + 1]]
-        fit = novelty.profile_fit(counts, study.gene_of, arrays)
+        fit = novelty.profile_fitter(study.gene_of, arrays)(counts)
         if len(fit):
             platform = novelty.platform_surprise(fit, len(atlas.classes))
             limits.append(np.quantile(novelty.misfit(fit, platform), 0.99))
