@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import time
 import warnings
 from dataclasses import astuple
 from pathlib import Path
@@ -23,9 +22,7 @@ from benchmarks.annotation_peers import (
     sctransform,
 )
 from benchmarks.common import CELLSIGHT, WORK, Cost, many_cells, measure, run_parts, scratch, target
-from cellsight.bundles.annotator import open_annotator
 from cellsight.evaluation.annotators import evaluate_annotator
-from cellsight.runtime.inference import OnnxInference
 from cellsight.runtime.progress import Silent
 from cellsight.training.annotator import train_annotator
 from cellsight.training.recipe import make_recipe
@@ -154,6 +151,7 @@ def paper():
         )
         for title, annotator, correction in (
             ("paper", folder, "cca"),
+            ("paper", folder, "none"),
             ("compact", model("pbmc3k-subsample", subsample), "auto"),
         ):
             scores = evaluate_annotator(query, annotator, "cell_type", batch_correction=correction)
@@ -163,25 +161,15 @@ def paper():
             )
 
 
-def _run(n):
+def _run(n, *flags, annotator="pbmc"):
+    """The whole process's cost, each stage's seconds and the report's megabytes."""
     with scratch() as out:
-        cost = measure(
-            *CELLSIGHT,
-            "run",
-            "--counts",
-            many_cells(n),
-            "--annotator",
-            "pbmc",
-            "--no-analysis",
-            "--out",
-            out,
-        )
-        timings, report = (
-            json.loads((Path(out) / "run.json").read_text())["timings"],
-            (Path(out) / "report.html").stat().st_size,
-        )
-    print(f"       {n:,} cells: {cost}; {timings}; report {report / 1e6:.1f} MB", flush=True)
-    return cost
+        inputs = "--counts", many_cells(n), "--annotator", annotator
+        cost = measure(*CELLSIGHT, "run", *inputs, *flags, "--out", out)
+        timings = json.loads((Path(out) / "run.json").read_text())["timings"]
+        report = (Path(out) / "report.html").stat().st_size / 1e6
+    print(f"       {n:,} cells: {cost}; {timings}; report {report:.1f} MB", flush=True)
+    return cost, timings, report
 
 
 def _median(costs):
@@ -191,44 +179,29 @@ def _median(costs):
 def speed():
     """Medians of five runs of each, taken in turns, since a machine's speed drifts."""
     celltypist = "celltypist", celltypist_model("pbmc3k"), many_cells(100_000), WORK / "labels.txt"
-    turns = [(_run(100_000), measure(*PYTHON_PEERS, *celltypist)) for _ in range(5)]
+    turns = [
+        (_run(100_000, "--no-analysis")[0], measure(*PYTHON_PEERS, *celltypist)) for _ in range(5)
+    ]
     ours, theirs = map(_median, zip(*turns, strict=True))
     print(f"       cellsight: {ours}; CellTypist: {theirs}")
     target("time over CellTypist's", ours.seconds / theirs.seconds, most=1)
     target("memory over CellTypist's", ours.gigabytes / theirs.gigabytes, most=0.5)
 
-    large, inference = open_annotator(paper_model()[0]), OnnxInference()
-    cells, _ = large.model.pseudo_cells(72, np.ones(len(large.model.model_names), bool))
-    large.predict(inference, cells[:8])
-    started = time.perf_counter()
-    large.predict(inference, cells[8:])
-    rate = 64 / (time.perf_counter() - started)
-    print(f"       the paper preset draws and classifies {rate:.1f} cells a second")
-    target(
-        "cells a second, whole process, over the paper preset's network",
-        100_000 / ours.seconds / rate,
-        least=500,
+    # 100,000 cells would take the paper preset hours, so it is spared its fixed costs on fewer.
+    _, timings, _ = _run(
+        500, "--no-analysis", "--batch-correction", "cca", annotator=paper_model()[0]
     )
+    rate = 500 / (timings["imaging"] + timings["annotation"])
+    print(f"       the paper preset corrects, draws and classifies {rate:.1f} cells a second")
+    target("cells a second, whole process, over those", 100_000 / ours.seconds / rate, least=500)
 
-    million = _run(1_000_000)
+    million = _run(1_000_000, "--no-analysis")[0]
     target("a million cells, GB", million.gigabytes, most=4)
     target("their time over 100,000's", million.seconds / ours.seconds, most=12)
 
 
 def large_analysis():
-    with scratch() as out:
-        cost = measure(
-            *CELLSIGHT,
-            "run",
-            "--counts",
-            many_cells(1_000_000),
-            "--annotator",
-            "pbmc",
-            "--out",
-            out,
-        )
-        print(f"       a million cells with Scrublet and the analysis: {cost}")
-        target("its report, MB", (Path(out) / "report.html").stat().st_size / 1e6, most=15)
+    target("the report of a million cells, MB", _run(1_000_000)[2], most=15)
 
 
 def large_training():

@@ -1,6 +1,8 @@
 """cellsight from Python."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,8 +37,15 @@ def run(*, out: str | Path, progress: Progress | None = None, **options: Any) ->
     InputError
         If a file or an option can't be used.
     """
-    spec = make_spec(parse_options(options), from_environment(Settings))
-    return run_spec(spec, Path(out), progress or Silent())
+    parsed = parse_options(options)
+    # Digests are taken outside the GIL, so what a run of counts needs is imported meanwhile.
+    with ThreadPoolExecutor(1) as pool:
+        pinning = pool.submit(make_spec, parsed, from_environment(Settings))
+        for module in ("ingest.counts", "expression.stage", "reporting.stage") * bool(
+            parsed.counts
+        ):
+            import_module(f"cellsight.{module}")
+    return run_spec(pinning.result(), Path(out), progress or Silent())
 
 
 def annotate(adata: "AnnData", *, annotator: str | Path, **options: Any) -> pd.DataFrame:

@@ -74,6 +74,24 @@ def _in_order(counts: StoredCounts, library: Ints) -> Iterator[sparse.csr_array]
     yield sparse.vstack([*counts.chunks(), nothing], format="csr")[library]
 
 
+def _annotations(
+    genes: pd.DataFrame, results: pd.DataFrame, user_columns: pd.DataFrame, obsm: Mapping[str, Any]
+) -> dict[str, Any]:
+    names = pd.Index(results["cell_id"].to_numpy())
+    theirs = user_columns.copy(deep=False)
+    theirs.columns = pd.Index(unique_names([f"input_{c}" if c in results else c for c in theirs]))
+    obs = _for_hdf5(pd.concat([results.drop(columns="cell_id"), theirs], axis=1).set_axis(names))
+    obs.insert(0, "cell_id", names)
+    genes = genes.rename(columns={"id": "gene_ids"})
+    genes = genes.set_axis(pd.Index(unique_names(list(genes.pop("name")))))
+    framed = {
+        k: _for_hdf5(v.set_axis(names)) if isinstance(v, pd.DataFrame) else v
+        for k, v in obsm.items()
+    }
+    empty: dict[str, Any] = {key: {} for key in ("layers", "obsp", "varm", "varp", "uns")}
+    return {"obs": obs, "var": genes, "obsm": framed} | empty
+
+
 def write_h5ad(
     path: Path,
     counts: StoredCounts,
@@ -85,23 +103,9 @@ def write_h5ad(
     compress: bool,
 ) -> None:
     """A row for each row of ``results``. The input's column of a result's name gets ``input_``."""
-    names = pd.Index(results["cell_id"].to_numpy())
-    theirs = user_columns.copy(deep=False)
-    theirs.columns = pd.Index(unique_names([f"input_{c}" if c in results else c for c in theirs]))
-    obs = _for_hdf5(pd.concat([results.drop(columns="cell_id"), theirs], axis=1).set_axis(names))
-    obs.insert(0, "cell_id", names)
-    genes = counts.genes.rename(columns={"id": "gene_ids"})
-    genes = genes.set_axis(pd.Index(unique_names(list(genes.pop("name")))))
-    framed = {
-        k: _for_hdf5(v.set_axis(names)) if isinstance(v, pd.DataFrame) else v
-        for k, v in obsm.items()
-    }
     with h5py.File(path, "w") as root:
         root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
-        write_counts(
-            root, _in_order(counts, library), (len(library), len(genes)), compress=compress
-        )
-        for key, value in {"obs": obs, "var": genes, "obsm": framed}.items():
+        shape = len(library), len(counts.genes)
+        write_counts(root, _in_order(counts, library), shape, compress=compress)
+        for key, value in _annotations(counts.genes, results, user_columns, obsm).items():
             write_elem(root, key, value)
-        for key in ("layers", "obsp", "varm", "varp", "uns"):
-            write_elem(root, key, {})

@@ -1,6 +1,7 @@
 """The reporting stage's tasks."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -62,19 +63,21 @@ class Results:
             self.obsm["probabilities"] = pd.DataFrame(values, columns=manifest.classes)
 
     def write_cells(self, table: pd.DataFrame) -> None:
-        shown = results.public(table)
-        write_csv(self.work.out / outputs.CELLS_CSV, shown)
-        if self.counts:
-            path, library = self.work.out / outputs.CELLS_H5AD, table["library"].to_numpy()
-            write_h5ad(
-                path,
-                self.counts,
-                library,
-                shown,
-                self.columns,
-                self.obsm,
-                compress=self.work.runtime.compresses,
-            )
+        shown, out = results.public(table), self.work.out
+        # Formatting text keeps one core busy, and copying the counts another.
+        with ThreadPoolExecutor(1) as pool:
+            text = pool.submit(write_csv, out / outputs.CELLS_CSV, shown.copy(deep=False))
+            if self.counts:
+                write_h5ad(
+                    out / outputs.CELLS_H5AD,
+                    self.counts,
+                    table["library"].to_numpy(),
+                    shown,
+                    self.columns,
+                    self.obsm,
+                    compress=self.work.runtime.compresses,
+                )
+            text.result()
 
     def write_record(self, table: pd.DataFrame, *, complete: bool) -> dict[str, Any]:
         task, work = self.task, self.work

@@ -6,8 +6,12 @@ from pathlib import Path
 
 
 def file_digest(path: Path) -> str:
+    """In far larger blocks than `hashlib.file_digest`, since a thread waits for the GIL after each."""
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while block := file.read(4 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def digest_of(*parts: str | bytes) -> str:
