@@ -54,24 +54,25 @@ settings: {}
 
 gateway:
   replicas: 2
-  resources: { requests: { cpu: 100m, memory: 384Mi }, limits: { memory: 2Gi } }
+  resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 2Gi } }
   scratch: 10Gi
 
-# Requests and limits are estimates from the peaks of embedded runs on a chip and on 100,000 cells.
+# Requests cover each service's measured peak on a chip and on 10,000 cells, and limits that on a million
+# cells beside them (docs/measurements.md). Ingest's limit also holds a human kallisto index.
 # `scratch` holds a task's inputs and outputs.
 stages:
   ingest:
-    { replicas: 1, maxReplicas: 8, scratch: 100Gi, resources: { requests: { cpu: "1", memory: 1Gi }, limits: { memory: 8Gi } } }
+    { replicas: 1, maxReplicas: 8, scratch: 100Gi, resources: { requests: { cpu: "1", memory: 768Mi }, limits: { memory: 8Gi } } }
   doublets:
     { replicas: 1, maxReplicas: 4, scratch: 2Gi, resources: { requests: { cpu: 250m, memory: 384Mi }, limits: { memory: 1Gi } } }
   expression:
-    { replicas: 1, maxReplicas: 4, scratch: 30Gi, resources: { requests: { cpu: "1", memory: 2Gi }, limits: { memory: 8Gi } } }
+    { replicas: 1, maxReplicas: 4, scratch: 30Gi, resources: { requests: { cpu: "1", memory: 3584Mi }, limits: { memory: 8Gi } } }
   imaging:
-    { replicas: 1, maxReplicas: 8, scratch: 2Gi, resources: { requests: { cpu: "1", memory: 768Mi }, limits: { memory: 3Gi } } }
+    { replicas: 1, maxReplicas: 8, scratch: 2Gi, resources: { requests: { cpu: "1", memory: 512Mi }, limits: { memory: 3Gi } } }
   annotation:
     { replicas: 1, maxReplicas: 8, scratch: 2Gi, resources: { requests: { cpu: 250m, memory: 384Mi }, limits: { memory: 3Gi } } }
   reporting:
-    { replicas: 1, maxReplicas: 4, scratch: 60Gi, resources: { requests: { cpu: "1", memory: 2Gi }, limits: { memory: 8Gi } } }
+    { replicas: 1, maxReplicas: 4, scratch: 60Gi, resources: { requests: { cpu: "1", memory: 1280Mi }, limits: { memory: 8Gi } } }
 
 # For Triton and training Jobs. With `enabled: false` both run on CPUs.
 gpu:

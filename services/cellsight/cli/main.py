@@ -1,7 +1,5 @@
 """`cellsight`, with its commands `run` and `demo`."""
 
-import atexit
-import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -93,8 +91,6 @@ for group in (train, evaluate, models, review, cluster):
 def main() -> None:
     # Threads that copy and hash would otherwise wait 5 ms for the GIL after every block.
     sys.setswitchinterval(0.0002)
-    # A last collection of everything would only delay the exit.
-    atexit.register(gc.freeze)
     try:
         app(prog_name="cellsight")
     except CellsightError as error:
