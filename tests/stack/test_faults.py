@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 import kafka
 import pytest
 
+from cellsight.cluster.executor import Executor
 from cellsight.runtime.errors import OutageError
 from cellsight.runtime.kafka import LANES, Broker
 from cellsight.simulation.demo import demo_inputs
@@ -162,6 +163,19 @@ def test_a_task_that_keeps_killing_its_process_is_dead_lettered_and_blocks_nothi
     assert Delivery.FromString(messages(stack, "dead-letters")[-1].value).run_id == run.id
     client.retry(run.id)
     assert len(results_of(client, run.id)[0]) == 150
+
+
+def test_a_task_process_is_quiet_when_its_service_dies_with_an_answer_unread(stack, capfd):
+    executor = Executor(settings_of(stack), "annotation")
+    executor.start()
+    try:
+        executor._pipe.send(("runs/none", b""))
+        assert executor._pipe.poll(120)
+        executor._pipe.close()
+        executor._process.join(2)
+    finally:
+        executor.stop()
+    assert "Traceback" not in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("junk", [b"\xff\xff not protobuf", b""])

@@ -62,7 +62,8 @@ def _serve(pipe: Any, settings: ClusterSettings, stage: str, scratch: Path) -> N
     for module in (f"{stage}.stage", *_LOADED_AHEAD.get(stage, ())):
         import_module(f"cellsight.{module}")
     runtime = cluster_runtime(settings, scratch)
-    with suppress(EOFError, BrokenPipeError):
+    # A killed service ends the pipe in several ways, and none is worth a traceback among the JSON.
+    with suppress(EOFError, OSError):
         while True:
             prefix, task = pipe.recv()
             try:
