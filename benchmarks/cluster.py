@@ -6,9 +6,10 @@ from datetime import datetime
 
 import cellsight
 from benchmarks.common import CELLSIGHT, many_cells, measure, real_data, run_parts, scratch, target
-from benchmarks.services import ONE_THREAD, log_lines, running, timed_run
+from benchmarks.services import ONE_THREAD, running, timed_run
 from benchmarks.sizing import sizing
 from infra.local.processes import until
+from tests.stack.helpers import logged
 
 LABELS = {"annotator": "pbmc", "analysis": False}
 _REPEATS = 3
@@ -55,7 +56,7 @@ def replicas():
     with running(["gateway"]) as (stack, client):
 
         def log_times(names, event):
-            lines = (line for name in names for line in log_lines(stack, name, event))
+            lines = (line for name in names for line in logged(stack, name, event))
             return [datetime.fromisoformat(line["timestamp"]) for line in lines]
 
         for names in (["one"], ["first", "second"]):

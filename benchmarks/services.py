@@ -1,6 +1,5 @@
 """A local stack for one benchmark, and timing runs on it."""
 
-import json
 import time
 from contextlib import contextmanager
 
@@ -38,8 +37,3 @@ def timed_run(client, **options):
     seconds = time.perf_counter() - started
     require_success(run.id, run.status)
     return seconds
-
-
-def log_lines(stack, name, event):
-    whole = (text for text in stack.log(name).read_text().splitlines() if text.endswith("}"))
-    return [line for line in map(json.loads, whole) if line["event"] == event]

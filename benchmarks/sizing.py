@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import many_cells, scratch
-from benchmarks.services import ONE_THREAD, log_lines, running, timed_run
+from benchmarks.services import ONE_THREAD, running, timed_run
 from cellsight.chip.sites import Site
 from cellsight.pipeline import STAGES
-from cellsight.runtime.cluster_settings import ClusterSettings
-from cellsight.runtime.s3_store import S3Store
 from cellsight.simulation.chip import Shot, random_occupancy, render_chip
 from infra.local.stack import SERVICES
+from tests.stack.helpers import bucket_of, logged
 
 SERVERS = ("gateway", "triton", "minio", "kafka")
 CHIP, SAMPLE, ATLAS = "a chip", "10,000 cells", "1,000,000 cells"
@@ -47,16 +46,12 @@ def cpu_seconds(pid):
 
 def seconds_so_far(stack):
     """A replica is taken while it has a task, whatever that waits for. A server costs its CPU time."""
-    busy = {s: sum(line["seconds"] for line in log_lines(stack, s, "task done")) for s in STAGES}
+    busy = {s: sum(line["seconds"] for line in logged(stack, s, "task done")) for s in STAGES}
     return pd.Series(busy | {name: cpu_seconds(stack.pid(name)) for name in SERVERS})
 
 
 def stored_gigabytes(stack):
-    given = {k.removeprefix("CELLSIGHT_").lower(): v for k, v in stack.environment().items()}
-    store = S3Store(
-        ClusterSettings(**{k: given[k] for k in given.keys() - {"gateway"}}), "cellsight"
-    )
-    return sum(file.size for file in store.listing("")) / 1e9
+    return sum(file.size for file in bucket_of(stack).listing("")) / 1e9
 
 
 def chip_inputs(folder):
@@ -73,7 +68,7 @@ def chip_inputs(folder):
 
 
 def sizing():
-    """One single-threaded replica of each stage, warm, with the default options and `pbmc`."""
+    """One warm replica of each stage, with one BLAS thread, the default options and `pbmc`."""
     seconds, peaks, whole = {}, {}, {}
     with scratch() as folder, running(environment=ONE_THREAD) as (stack, client):
         timed_run(client, counts=many_cells(2000), annotator="pbmc")

@@ -41,10 +41,9 @@ def run(*, out: str | Path, progress: Progress | None = None, **options: Any) ->
     # Digests are taken outside the GIL, so what a run of counts needs is imported meanwhile.
     with ThreadPoolExecutor(1) as pool:
         pinning = pool.submit(make_spec, parsed, from_environment(Settings))
-        for module in ("ingest.counts", "expression.stage", "reporting.stage") * bool(
-            parsed.counts
-        ):
-            import_module(f"cellsight.{module}")
+        if parsed.counts:
+            for module in ("ingest.counts", "expression.stage", "reporting.stage"):
+                import_module(f"cellsight.{module}")
     return run_spec(pinning.result(), Path(out), progress or Silent())
 
 

@@ -31,9 +31,8 @@ def _write_shard(path: Path, matrix: sparse.csr_array) -> bool:
 
 def _sums(values: Floats, starts: Ints, *, whole: bool) -> Floats:
     """Single precision is several times as fast, and exact for whole numbers up to 2**24."""
-    sums: Floats = np.add.reduceat(values, starts)
-    exact = whole and sums.max(initial=0) < 2**24
-    return sums if exact else np.add.reduceat(values, starts, dtype=np.float64)
+    sums: Floats = np.add.reduceat(values, starts, dtype=np.float32 if whole else np.float64)
+    return _sums(values, starts, whole=False) if whole and sums.max(initial=0) >= 2**24 else sums
 
 
 def write_shards(
