@@ -11,6 +11,7 @@ from typing import Any
 
 import kafka
 from kafka.errors import KafkaError
+from kafka.protocol.schemas import StructField
 
 from cellsight.cluster.settings import ClusterSettings
 from cellsight.core.errors import OutageError
@@ -21,6 +22,25 @@ EVENTS, INBOX, DEAD_LETTERS = "events", "inbox", "dead-letters"
 WITH_LARGE_LANE = ("ingest", "expression", "annotation", "reporting")
 TIMEOUT_MS = 10_000
 _INIT = "Run `cellsight cluster init`"
+
+
+def _build_decoders_in_turn() -> None:
+    """kafka-python 3.0.13 builds each answer's decoder on first use, in state that all threads share.
+
+    Two clients that start together can so leave a broken decoder in its cache, and then no client
+    of that process ever connects again.
+    """
+    find_or_build = StructField.compiled_decode_from
+    lock = threading.RLock()
+
+    def in_turn(*arguments: Any, **options: Any) -> Any:
+        with lock:
+            return find_or_build(*arguments, **options)
+
+    StructField.compiled_decode_from = in_turn
+
+
+_build_decoders_in_turn()
 
 
 def lanes_of(stage: str) -> list[str]:
