@@ -36,7 +36,7 @@ _ENSEMBL_DIGITS = 11
 # A second genome brings thousands of genes, and a transgene or a virus only a few.
 _LEAST_SHARE_OF_A_GENOME = 0.1
 # Human and mouse studies have over half of their symbols in the index, and a fly has a twentieth.
-_LEAST_SHARE_KNOWN = 0.2
+LEAST_SHARE_KNOWN = 0.2
 # Enough names to tell a species by, taken evenly from the list.
 _NAMES_JUDGED = 3000
 _MITOCHONDRIAL = re.compile(r"(.*_)?MT[-.:_]", re.IGNORECASE)
@@ -83,15 +83,21 @@ class Identities:
     species_of_each: Array
     genomes: Array
 
+    @property
+    def is_known(self) -> Bools:
+        """Whether any route found each row."""
+        return np.asarray(self.routes != Route.NONE)
+
 
 def gene_table(names: Sequence[str]) -> pd.DataFrame:
     """A table of genes from a plain list of names of any kind, for `identify` and `match_genes`."""
     return split_names(names)[["symbol", "id"]].assign(name=list(names), is_gene=True)
 
 
-def _evenly(values: Array) -> list[str]:
-    step = max(len(values) // _NAMES_JUDGED, 1)
-    return [str(value) for value in values[::step]]
+def evenly(names: Array | Sequence[str], enough: int = _NAMES_JUDGED) -> list[str]:
+    """Names from all along a list, to judge it by: at least ``enough``, or all of a shorter one."""
+    step = max(len(names) // enough, 1)
+    return [str(name) for name in names[::step]]
 
 
 def _is_capitalised(symbol: str) -> bool:
@@ -112,7 +118,7 @@ def _known_to(species: str, keys: Array) -> Bools:
 
 def _releases_by_fit(species: str, symbols: Array) -> list[str]:
     """The older releases, with the one that has the most of these symbols first."""
-    keys = name_keys(_evenly(symbols))
+    keys = name_keys(evenly(symbols))
     return sorted(OLDER_RELEASES[species], key=lambda release: -is_listed(release, keys).sum())
 
 
@@ -121,7 +127,7 @@ def _species_by_symbols(symbols: list[str]) -> str:
     keys = name_keys(symbols)
     known = {species: _known_to(species, keys) for species in SPECIES}
     known_to_either = known[HUMAN] | known[MOUSE]
-    if not known_to_either.any() or known_to_either.mean() < _LEAST_SHARE_KNOWN:
+    if not known_to_either.any() or known_to_either.mean() < LEAST_SHARE_KNOWN:
         return UNKNOWN
     capitalised = np.array([_is_capitalised(symbol) for symbol in symbols])
     n_as_human = (known[HUMAN] & ~capitalised).sum()
@@ -156,8 +162,8 @@ def _species_of_id(gene_id: str) -> str:
 
 def _species(symbols: Array, stated: Array) -> str:
     """``stated`` is the species that each row's id or genome prefix gives, or blank."""
-    votes = [species for species in _evenly(stated) if species]
-    judged = [symbol for symbol in _evenly(symbols) if symbol]
+    votes = [species for species in evenly(stated) if species]
+    judged = [symbol for symbol in evenly(symbols) if symbol]
     if _are_entrez_ids(symbols):
         votes = votes or _species_by_entrez_ids(judged)
     elif len(votes) < _LEAST_SHARE_OF_A_GENOME * len(judged):
@@ -170,8 +176,8 @@ def _species(symbols: Array, stated: Array) -> str:
 
 def _are_entrez_ids(symbols: Array) -> bool:
     """Whole numbers, but not the row numbers that stand in for names in a file that lost them."""
-    numbers = [int(symbol) for symbol in _evenly(symbols) if symbol.isdecimal()]
-    return 2 * len(numbers) > len(_evenly(symbols)) and max(numbers) > 2 * len(symbols)
+    numbers = [int(symbol) for symbol in evenly(symbols) if symbol.isdecimal()]
+    return 2 * len(numbers) > len(evenly(symbols)) and max(numbers) > 2 * len(symbols)
 
 
 @lru_cache(maxsize=8)
@@ -232,7 +238,7 @@ def species_of(genes: pd.DataFrame) -> str:
 
 def share_of_genes(names: Sequence[str]) -> float:
     """The share of ``names`` that are Ensembl ids, spike-ins, or human or mouse symbols."""
-    parts = split_names(_evenly(np.array(names, dtype=object)))
+    parts = split_names(evenly(names))
     keys = name_keys(parts["symbol"].tolist())
     known = (parts["id"].to_numpy() != "") | is_spike_in(parts["symbol"].tolist())
     for species in SPECIES:

@@ -8,7 +8,7 @@ from scipy import special
 
 from cellsight.core.arrays import Floats
 from cellsight.core.chip.sites import call_for, vote
-from cellsight.models.detector.bundle import Detections
+from cellsight.models.detector.bundle import Detections, box_sides
 
 # An object this many times as wide as a cell covers a little more than two.
 _TWO_CELLS_SIDE = 1.5
@@ -32,13 +32,11 @@ def _chances(scores: Floats, threshold: float) -> Floats:
     return np.asarray(special.expit(special.logit(bounded) - special.logit(threshold)))
 
 
-def _sides(boxes: Floats) -> Floats:
-    return np.asarray((boxes[:, 2:] - boxes[:, :2]).mean(axis=1))
-
-
 def typical_side(sites: Iterable[Sequence[Detections]], threshold: float) -> float:
     """The median side of the cells' boxes on a chip, by the first model. Infinite without a cell."""
-    sides = [side for first, *_ in sites for side in _sides(first.boxes[first.scores > threshold])]
+    sides = [
+        side for first, *_ in sites for side in box_sides(first.boxes[first.scores > threshold])
+    ]
     return float(np.median(sides)) if sides else np.inf
 
 
@@ -52,7 +50,7 @@ def count_probabilities(found: Detections, threshold: float, cell_side: float) -
     if len(found.scores):
         # A network sees one site, and can't know how large this chip's cells are. Size alone
         # stays under an even chance, so it casts doubt on a Singlet and never makes a Doublet.
-        relative_side = _sides(found.boxes)[0] / cell_side
+        relative_side = box_sides(found.boxes)[0] / cell_side
         oversized = 0.4 * special.expit((relative_side - _TWO_CELLS_SIDE) / 0.05)
         # These and a second box mostly speak of the same cell, so they don't add up.
         several = max(several, (1 - none) * max(found.clumped[0], oversized))

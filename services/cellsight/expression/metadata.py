@@ -89,14 +89,19 @@ def read_metadata(name: str, path: Path, cell_ids: "pd.Series[str]", notes: Note
     return table.reindex(cell_ids, fill_value="").reset_index(drop=True)
 
 
+def _are_too_small(samples: "pd.Series[str]") -> bool:
+    """Whether the average sample has too few cells to fit QC limits to."""
+    return bool(samples.value_counts().mean() < _FEWEST_CELLS_IN_A_SAMPLE)
+
+
 def _own_samples(columns: pd.DataFrame) -> "pd.Series[str] | None":
     """The input's own ``sample`` column as text, if it parts the cells into several samples."""
     titles = [title for title in columns if column_key(str(title)) == "sample"]
     if not titles:
         return None
     samples = as_text(columns[titles[0]])
-    sizes = samples[samples != ""].value_counts()
-    return samples if len(sizes) > 1 and sizes.mean() >= _FEWEST_CELLS_IN_A_SAMPLE else None
+    named = samples[samples != ""]
+    return samples if named.nunique() > 1 and not _are_too_small(named) else None
 
 
 def user_columns(
@@ -143,7 +148,7 @@ def qc_groups(cells: pd.DataFrame, batches: Array) -> "pd.Series[str]":
     of a cell or a few.
     """
     samples = cells["sample"].astype(object)
-    if samples.nunique() > 1 and samples.value_counts().mean() < _FEWEST_CELLS_IN_A_SAMPLE:
+    if samples.nunique() > 1 and _are_too_small(samples):
         samples = pd.Series(_ALL_SAMPLES, cells.index, dtype=object)
     batch = pd.Series(batches, cells.index, dtype=object)
     is_parted = batch.groupby(samples).transform("nunique") > 1

@@ -9,7 +9,15 @@ import pandas as pd
 from cellsight.core.arrays import Array, Bools
 from cellsight.core.gene_index import NOT_FOUND, gene_fact
 from cellsight.core.gene_names import split_names
-from cellsight.core.genes import MIXED, Identities, Route, identify, share_of_genes, species_of
+from cellsight.core.genes import (
+    MIXED,
+    Identities,
+    Route,
+    evenly,
+    identify,
+    share_of_genes,
+    species_of,
+)
 from cellsight.core.notes import Notes
 from cellsight.ingest.counts.gene_dates import restore_dates
 from cellsight.ingest.counts.not_genes import GENE_EXPRESSION, reasons_to_set_aside
@@ -33,12 +41,8 @@ def _texts(values: "pd.Series[str] | pd.Index[str]") -> list[str]:
     return ["" if text in _MISSING else text for text in texts]
 
 
-def _judged(column: list[str]) -> list[str]:
-    return column[:: max(len(column) // _ROWS_JUDGED, 1)]
-
-
 def _judged_parts(column: list[str]) -> pd.DataFrame:
-    return split_names(_judged(column))
+    return split_names(evenly(column, _ROWS_JUDGED))
 
 
 def _n_ids(column: list[str]) -> int:
@@ -69,7 +73,7 @@ def _parts_at(column: list[str], place: int) -> list[str]:
 
 def _symbols_within(column: list[str]) -> list[str]:
     """The symbols of a column whose names all have one make, such as ``CD4 (920)`` or ``rna_CD4``."""
-    some = _judged(column)
+    some = evenly(column, _ROWS_JUDGED)
     most_of_them = len(some) / 2
     if _n_symbols(some) > most_of_them:
         return column

@@ -12,7 +12,7 @@ from numpy.dtypes import StringDType
 from cellsight.core import limits
 from cellsight.core.arrays import Array, Bools
 from cellsight.core.errors import InputError, examples
-from cellsight.core.genes import share_of_genes
+from cellsight.core.genes import evenly, share_of_genes
 from cellsight.core.notes import Notes
 from cellsight.ingest.counts.chunks import Chunks, picked_rows, transposed
 from cellsight.ingest.counts.features import describe_features
@@ -78,7 +78,7 @@ class Matrix:
 
     def names_genes_as_cells(self) -> bool:
         """Whether the names say that the matrix was saved the wrong way round."""
-        some_cells = self.barcodes[:: max(len(self.barcodes) // _NAMES_JUDGED, 1)].tolist()
+        some_cells = evenly(self.barcodes, _NAMES_JUDGED)
         if share_of_genes(some_cells) < 0.5:
             return False
         return share_of_genes([str(name) for name in self.features.index]) < 0.1

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cellsight.core.arrays import Array, Bools
-from cellsight.core.genes import Identities, Route, is_spike_in
+from cellsight.core.genes import LEAST_SHARE_KNOWN, Identities, Route, is_spike_in
 
 ANTIBODIES = "antibodies and sample tags"
 SPIKE_INS = "spike-ins"
@@ -52,8 +52,6 @@ _PROTEIN = re.compile(
 _COPY_NUMBER = re.compile(r"[-._]\d$")
 # A third of a panel's names are of these proteins, and under a hundredth of a genome's are.
 _LEAST_SHARE_OF_PROTEINS = 0.3
-# Where the index knows fewer of the names than this, they are of a species that it lacks.
-_LEAST_SHARE_KNOWN = 0.2
 
 
 def _tagged_alike(names: dict[int, str], is_known: Bools) -> list[int]:
@@ -68,10 +66,11 @@ def _tagged_alike(names: dict[int, str], is_known: Bools) -> list[int]:
             by_tag[f"{first}_"].append(row)
         if others and not others[-1].isdigit():
             by_tag[f"_{others[-1]}"].append(row)
+    n_known = is_known.sum()
     tagged = []
     for rows in by_tag.values():
         n_proteins = sum(bool(_PROTEIN.search(names[row])) for row in rows)
-        tags_the_genes = 2 * is_known[rows].sum() > is_known.sum()
+        tags_the_genes = 2 * is_known[rows].sum() > n_known
         if n_proteins >= max(2, _LEAST_SHARE_OF_PROTEINS * len(rows)) and not tags_the_genes:
             tagged += rows
     return tagged
@@ -85,7 +84,7 @@ def _untagged_panel(names: list[str], found: Identities) -> list[int]:
     """
     repeated = pd.Series(found.numbers).duplicated(keep=False).to_numpy()
     is_protein = np.zeros(len(names), bool)
-    is_known = found.routes != Route.NONE
+    is_known = found.is_known
     has_no_id = (found.routes != Route.ID) & (found.ids == "")
     for row in np.flatnonzero(has_no_id & (repeated | (found.routes != Route.SYMBOL))):
         spellings = [names[row], _COPY_NUMBER.sub("", names[row])]
@@ -93,20 +92,21 @@ def _untagged_panel(names: list[str], found: Identities) -> list[int]:
             # The target may stand beside a clone or a catalogue number, as in CD3_UCHT1.
             spellings += _WORD_BREAK.split(names[row])
         is_protein[row] = any(map(_PROTEIN.fullmatch, spellings))
-    if is_known.mean() < _LEAST_SHARE_KNOWN and is_protein.mean() < _LEAST_SHARE_OF_PROTEINS:
+    if is_known.mean() < LEAST_SHARE_KNOWN and is_protein.mean() < _LEAST_SHARE_OF_PROTEINS:
         # All of another species' genes are unknown, so a run of unknown names says nothing.
         return []
     doubtful = is_protein | (has_no_id & (repeated | ~is_known))
     only_protein = is_protein & (found.routes != Route.SYMBOL)
     run_of = np.cumsum(~doubtful)
     runs, n_proteins = np.unique(run_of[only_protein], return_counts=True)
+    current_symbols = np.array(names, dtype=object)[found.routes == Route.SYMBOL]
     panel = []
     for run in runs[n_proteins >= 2]:
         rows = np.flatnonzero(doubtful & (run_of == run))
         # An unknown name at either end may as well be a transgene.
         stems = pd.Index([_COPY_NUMBER.sub("", names[row]) for row in rows], dtype=object)
-        is_copy = stems.isin(np.array(names, dtype=object)[found.routes == Route.SYMBOL])
-        sure = rows[is_protein[rows] | is_copy | (found.routes[rows] != Route.NONE)]
+        is_copy = stems.isin(current_symbols)
+        sure = rows[is_protein[rows] | is_copy | is_known[rows]]
         panel += list(range(sure[0], sure[-1] + 1))
     return panel
 
@@ -135,11 +135,11 @@ def reasons_to_set_aside(names: list[str], found: Identities, types: list[str]) 
     """
     reasons = np.full(len(names), "", dtype=object)
     is_plain_gene: Bools = (found.ids != "") | (
-        (found.routes != Route.NONE) & (found.symbols == np.array(names, dtype=object))
+        found.is_known & (found.symbols == np.array(names, dtype=object))
     )
     others = {int(row): names[row] for row in np.flatnonzero(~is_plain_gene)}
     reasons[_untagged_panel(names, found)] = ANTIBODIES
-    reasons[_tagged_alike(others, found.routes != Route.NONE)] = ANTIBODIES
+    reasons[_tagged_alike(others, found.is_known)] = ANTIBODIES
     for row, name in others.items():
         reasons[row] = _reason_by_name(name) or reasons[row]
     rows = np.array(list(others), dtype=int)

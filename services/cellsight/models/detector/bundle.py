@@ -63,6 +63,11 @@ def resize(crop: Pixels, height: int, width: int) -> Pixels:
     return np.asarray(Image.fromarray(crop).resize((width, height), Image.Resampling.BICUBIC))
 
 
+def box_sides(boxes: Floats) -> Floats:
+    """The mean of each box's width and height, for ``boxes`` (k, 4)."""
+    return np.asarray((boxes[:, 2:] - boxes[:, :2]).mean(axis=1))
+
+
 def overlaps(box: Floats, others: Floats) -> Floats:
     """Intersection over union of one box with each of (n, 4)."""
     sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])

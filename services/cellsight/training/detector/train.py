@@ -16,7 +16,7 @@ from cellsight.core.digests import code_digest, digest_of
 from cellsight.core.errors import InputError
 from cellsight.core.progress import Progress
 from cellsight.ingest.pictures.crop_sets import LabelledCrop
-from cellsight.models.detector.bundle import Detector, DetectorManifest
+from cellsight.models.detector.bundle import Detector, DetectorManifest, box_sides
 from cellsight.models.format import require_unused, write_bundle
 from cellsight.training.checkpoints import Checkpoints
 from cellsight.training.detector.crops import Augmentation
@@ -76,7 +76,7 @@ def _design(crops: Sequence[LabelledCrop], recipe: DetectorRecipe) -> _Design:
         return _Design("paper", PAPER_INPUT_SIZE, [10, 20, 40], classes)
     size = min(int(np.quantile([max(crop.pixels.shape) for crop in crops], 0.8)), 512)
     boxes = np.vstack([crop.boxes * size / len(crop.pixels) for crop in crops])
-    typical_side = float(np.median((boxes[:, 2:] - boxes[:, :2]).mean(axis=1)))
+    typical_side = float(np.median(box_sides(boxes)))
     anchors = [max(round(typical_side * factor), 4) for factor in (0.7, 1, 1.5)]
     return _Design(recipe.preset, size, anchors, classes)
 
