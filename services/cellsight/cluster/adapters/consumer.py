@@ -14,7 +14,7 @@ from kafka.errors import KafkaError
 from kafka.structs import MemberState
 
 from cellsight.cluster import telemetry
-from cellsight.cluster.adapters.kafka import TIMEOUT_MS, Broker, connection, topic_of
+from cellsight.cluster.adapters.kafka import TIMEOUT_MS, Broker, connection, open_client, topic_of
 from cellsight.cluster.retry import backoff
 from cellsight.core.errors import OutageError
 
@@ -77,7 +77,8 @@ class Consumer:
 
     def _connect(self) -> Any:
         session_ms = self._settings.session_timeout_ms
-        return kafka.KafkaConsumer(
+        return open_client(
+            kafka.KafkaConsumer,
             self.topic,
             **connection(self._settings),
             group_id=self.topic,

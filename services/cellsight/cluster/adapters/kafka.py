@@ -4,13 +4,14 @@ import random
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 import kafka
 from kafka.errors import KafkaError
+from kafka.net.compat import KafkaNetClient
 from kafka.protocol.schemas import StructField
 
 from cellsight.cluster.settings import ClusterSettings
@@ -70,6 +71,23 @@ def connection(settings: ClusterSettings) -> dict[str, Any]:
         options["sasl_plain_username"] = settings.kafka_username
         options["sasl_plain_password"] = settings.kafka_password.get_secret_value()
     return options
+
+
+def open_client(kind: Callable[..., Any], *topics: str, **options: Any) -> Any:
+    """A producer, consumer or admin client.
+
+    One that finds no broker never closes its thread and sockets, which a long outage would pile up.
+    """
+    with ExitStack() as on_failure:
+
+        def network(**settings: Any) -> Any:
+            made = KafkaNetClient(**settings)
+            on_failure.callback(made.close)
+            return made
+
+        client = kind(*topics, **options, kafka_client=network)
+        on_failure.pop_all()
+    return client
 
 
 @dataclass(frozen=True)
@@ -137,13 +155,17 @@ class Broker:
         }
         self._turns: dict[str, Iterator[int]] = defaultdict(lambda: count(random.randrange(1000)))
         self._producer = _Reconnecting(
-            lambda: kafka.KafkaProducer(
-                **options, **limits, enable_idempotence=True, allow_auto_create_topics=False
+            lambda: open_client(
+                kafka.KafkaProducer,
+                **options,
+                **limits,
+                enable_idempotence=True,
+                allow_auto_create_topics=False,
             ),
             lambda producer: producer.close(timeout=1),
         )
         self.admin = _Reconnecting(
-            lambda: kafka.KafkaAdminClient(**options, request_timeout_ms=TIMEOUT_MS),
+            lambda: open_client(kafka.KafkaAdminClient, **options, request_timeout_ms=TIMEOUT_MS),
             lambda admin: admin.close(),
         )
 
