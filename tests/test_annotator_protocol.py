@@ -12,11 +12,9 @@ import pytest
 import cellsight
 from cellsight import InputError
 from cellsight.models.annotator.bundle import open_annotator
-from cellsight.models.annotator.card import CellType, ModelCard
 from cellsight.models.annotator.correction import Correction
 from cellsight.models.annotator.storage import from_arrays, to_arrays
 from cellsight.models.assembled import write_selection
-from cellsight.reporting.results import labelled
 from tests import released
 
 pytestmark = pytest.mark.filterwarnings("ignore:AnnData has")
@@ -93,29 +91,3 @@ def test_a_selection_gives_each_species_its_own_model(cli, query, tmp_path):
         InputError, match="zebrafish genes, and the model 'both' is for mouse or human"
     ):
         cellsight.annotate(query, annotator=tmp_path / "both")
-
-
-@pytest.mark.parametrize("fixed", [False, True])
-def test_a_type_that_is_small_by_nature_passes_only_the_adaptive_limit(fixed):
-    faults = ["low_genes", "low_genes", "low_genes;high_mito"]
-    cells = pd.DataFrame(
-        {"library": range(3), "qc": faults, "occupancy": "", "reviewed_by": "", "needs_review": ""}
-    )
-    labels = pd.DataFrame({"library": range(3), "small_by_nature": [True, False, True]}).assign(
-        best_guess="Platelet",
-        cell_type="Platelet",
-        confidence=0.9,
-        cell_type_confidence=0.9,
-        unknown_because="",
-    )
-    card = ModelCard(
-        name="",
-        description="",
-        preset="",
-        species="",
-        classes=[],
-        types=[CellType(name="Platelet")],
-    )
-    table = labelled(cells, labels, np.array([], int), card, min_genes_fixed=fixed)
-    assert list(table["qc"]) == ["low_genes" if fixed else "pass", *faults[1:]]
-    assert list(table["cell_type"]) == ["" if fixed else "Platelet", "", ""]

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from cellsight.core.arrays import Array
+from cellsight.core.qc_limits import Limits
 from cellsight.expression import assessment, species_mix
 from cellsight.expression.chips.cells_seen import add_cells_seen
 from cellsight.expression.chips.verdicts import chip_verdicts, has_sites
 from cellsight.expression.chips.wells import place_wells
 from cellsight.expression.joining import join_sites
 from cellsight.expression.metadata import qc_groups, user_columns
-from cellsight.expression.quality import Limits
 from cellsight.expression.verdicts import Verdicts
-from cellsight.runs.artifacts.cells import CELLS, USER_COLUMNS, user_column
+from cellsight.runs.artifacts.cells import CELLS, QC_GROUP, USER_COLUMNS, user_column
 from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.artifacts.sites import CALLS
 from cellsight.runs.artifacts.tables import read_table, write_table
@@ -60,5 +60,6 @@ def assess_cells(task: AssessCells, work: Workspace) -> None:
     fixed = Limits(options.min_genes, options.max_genes, options.max_mito)
     faults = assessment.find_faults(cells, groups, verdicts, fixed, notes)
     faults |= species_mix.species_faults(cells, counts)
-    write_table(work.out / CELLS, assessment.conclude(cells, verdicts, faults, notes))
+    cells = assessment.conclude(cells, verdicts, faults, notes)
+    write_table(work.out / CELLS, cells.assign(**{QC_GROUP: groups}))
     write_table(work.out / USER_COLUMNS, columns)

@@ -8,8 +8,9 @@ import pandas as pd
 from cellsight.core.arrays import Array, Bools
 from cellsight.core.chip.sites import DOUBLET, MISSING, SINGLET, UNREADABLE
 from cellsight.core.notes import Notes
+from cellsight.core.qc_limits import Limits, adapt_limits
 from cellsight.expression.chips.review import review_priority
-from cellsight.expression.quality import Limits, adapt_limits, join_reasons, library_faults
+from cellsight.expression.quality import join_reasons, library_faults
 from cellsight.expression.verdicts import Verdicts
 from cellsight.runs.artifacts.cells import PASS
 

@@ -1,63 +1,10 @@
-"""Library QC whose limits follow the sample, unless the user fixes them."""
-
-from dataclasses import dataclass
+"""The reasons for which libraries fail QC."""
 
 import numpy as np
 import pandas as pd
 
-from cellsight.core.arrays import Array, Bools, Floats
-
-# Fewer libraries give no reliable median and MAD, and get only the two loose limits below.
-_FEWEST_TO_ADAPT = 20
-_FEWEST_GENES = 10
-_LOOSE_MITO_PERCENT = 50.0
-# scater's rule for outliers: three MADs, scaled to a normal distribution's standard deviation.
-_MADS = 3 * 1.4826
-# However alike a sample's cells are, these never count as outliers: small cell types differ as much
-# in their genes, and 15% is the scDeepInsight paper's limit.
-_LEAST_GENE_FOLD = 3.0
-_LEAST_MITO_PERCENT = 15.0
-_MOST_MITO_PERCENT = 80.0
-
-
-@dataclass(frozen=True)
-class Limits:
-    min_genes: int | None = None
-    max_genes: int | None = None
-    max_mito: float | None = None
-
-
-def _outlier_distance(values: Floats) -> float:
-    """How far from the median an outlier lies."""
-    return float(_MADS * np.median(np.abs(values - np.median(values))))
-
-
-def _min_genes(n_genes: Floats) -> int:
-    logged = np.log(n_genes)
-    below = max(_outlier_distance(logged), np.log(_LEAST_GENE_FOLD))
-    return max(int(np.exp(np.median(logged) - below)), _FEWEST_GENES)
-
-
-def _max_mito(percents: Floats) -> float:
-    percents = percents[~np.isnan(percents)]
-    if not len(percents):
-        return _LOOSE_MITO_PERCENT
-    limit = np.median(percents) + _outlier_distance(percents)
-    return round(float(np.clip(limit, _LEAST_MITO_PERCENT, _MOST_MITO_PERCENT)), 1)
-
-
-def adapt_limits(typical: pd.DataFrame, fixed: Limits) -> Limits:
-    """Outliers among ``typical``, the sample's libraries that are thought to hold one cell."""
-    min_genes = _FEWEST_GENES
-    max_mito = _LOOSE_MITO_PERCENT
-    if len(typical) >= _FEWEST_TO_ADAPT:
-        min_genes = _min_genes(typical["n_genes"].to_numpy(float))
-        max_mito = _max_mito(typical["pct_mito"].to_numpy(float))
-    return Limits(
-        min_genes=min_genes if fixed.min_genes is None else fixed.min_genes,
-        max_genes=fixed.max_genes,
-        max_mito=max_mito if fixed.max_mito is None else fixed.max_mito,
-    )
+from cellsight.core.arrays import Array, Bools
+from cellsight.core.qc_limits import Limits
 
 
 def library_faults(metrics: pd.DataFrame, limits: Limits) -> dict[str, Bools]:

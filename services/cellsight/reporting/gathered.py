@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from cellsight.core.notes import Notes
+from cellsight.core.qc_limits import Limits
 from cellsight.models.annotator.card import ModelCard
 from cellsight.reporting import results
 from cellsight.reporting.corrections import corrected
@@ -54,6 +55,7 @@ class Results:
         self.counts = StoredCounts(work.folder(task.counts)) if task.HasField("counts") else None
         self.card = read_card(work.folder(task.labels)) if task.HasField("labels") else None
         self.obsm: dict[str, Any] = {}
+        self._quality = work.notes_of(task.cells)
         table = self._labelled(cells, self.card) if self.card else with_blanks(cells)
         if task.spec.members:
             # A sample of the first release has no lineages, and each of its types is its own.
@@ -68,8 +70,9 @@ class Results:
         by_row = results.row_probabilities(cells, labels, probabilities)
         self.obsm["probabilities"] = pd.DataFrame(by_row, columns=card.classes, copy=False)
         two_types = np.load(work.file(task.plan, TWO_TYPES))
-        fixed = options_of(task.spec).min_genes is not None
-        return results.labelled(cells, labels, two_types, card, min_genes_fixed=fixed)
+        options = options_of(task.spec)
+        fixed = Limits(options.min_genes, options.max_genes, options.max_mito)
+        return results.labelled(cells, labels, two_types, card, fixed, self._quality)
 
     @cached_property
     def shown_card(self) -> ModelCard | None:
@@ -121,10 +124,10 @@ class Results:
     def _notes(self) -> dict[str, Notes]:
         notes = {"analysis": self.work.notes}
         for field, heading in _HEADINGS.items():
-            # A group's counts and cells are the outputs of one task.
-            repeated = field == "cells" and bool(self.task.spec.members)
-            if getattr(self.task, field).key and not repeated:
+            if getattr(self.task, field).key:
                 notes[heading] = self.work.notes_of(getattr(self.task, field))
+        # A group's counts and cells are the outputs of one task, whose notes would show twice.
+        notes["quality"] = Notes() if self.task.spec.members else self._quality
         return notes
 
     def write_record(self, table: pd.DataFrame, *, complete: bool) -> dict[str, Any]:

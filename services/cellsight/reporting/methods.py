@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from cellsight.runs.embedding import COMPONENTS, VARIABLE_GENES
-from cellsight.runs.record_notes import CALLING_METHODS
+from cellsight.runs.record_notes import CALLING_METHODS, PASSED_FOR_TYPE
 
 Record = Mapping[str, Any]
 
@@ -52,7 +52,8 @@ def calling_methods(record: Record) -> list[str]:
 
 def _quality(record: Record) -> Iterator[str]:
     summary = record["summary"]
-    limits = list(record["decisions"].get("quality", {}).get("qc_limits", {}).values())
+    quality = record["decisions"].get("quality", {})
+    limits = list(quality.get("qc_limits", {}).values())
     if limits:
         fewest = _range(own["min_genes"] for own in limits)
         ceilings = [own["max_genes"] for own in limits if own["max_genes"]]
@@ -63,6 +64,9 @@ def _quality(record: Record) -> Iterator[str]:
         yield f"Libraries with under {fewest}{most} genes{mito} were excluded{by_sample}."
         if not percents:
             yield "The counts have no mitochondrial genes, so their share set no limit."
+    if passed := quality.get(PASSED_FOR_TYPE):
+        by_lineage = ", ".join(f"{n:,} {lineage}" for lineage, n in passed.items())
+        yield f"Cells beyond a limit were kept where that is usual for their type ({by_lineage})."
     if summary["reviewed"]:
         yield f"{summary['reviewed']:,} calls were reviewed in the report."
     if summary.get("corrected"):

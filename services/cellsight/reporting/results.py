@@ -5,12 +5,13 @@ import pandas as pd
 
 from cellsight.core.arrays import Floats, Ints
 from cellsight.core.chip.sites import SINGLET
+from cellsight.core.notes import Notes
+from cellsight.core.qc_limits import Limits
 from cellsight.models.annotator.card import ModelCard
 from cellsight.models.annotator.protocol import UNKNOWN
+from cellsight.reporting.type_limits import qc_by_type
 from cellsight.runs.artifacts.cells import PASS
 from cellsight.runs.columns import with_blanks
-
-_LOW_GENES = "low_genes"
 
 
 def _doubts(cells: pd.DataFrame, two_types: Ints) -> "pd.Series[str]":
@@ -27,18 +28,15 @@ def labelled(
     labels: pd.DataFrame,
     two_types: Ints,
     card: ModelCard,
-    *,
-    min_genes_fixed: bool = False,
+    fixed: Limits,
+    notes: Notes,
 ) -> pd.DataFrame:
     """``cells`` with their types. ``labels`` and ``two_types`` name rows of the count matrix.
 
-    A cell of a type that is small by nature passes QC if few genes are its only fault, unless it
-    was the user who fixed that limit.
+    Their QC allows for their types, but for the limits that the user ``fixed``.
     """
     own = labels.set_index("library").reindex(cells["library"]).set_axis(cells.index)
-    qc = cells["qc"]
-    if not min_genes_fixed:
-        qc = qc.mask(own["small_by_nature"].eq(True) & (qc == _LOW_GENES), PASS)
+    qc = qc_by_type(cells, own, card, fixed, notes)
     named = (qc == PASS) & own["best_guess"].notna()
     cell_type = own["cell_type"].where(named, "")
     return with_blanks(cells).assign(

@@ -6,6 +6,8 @@ from cellsight.core.notes import Notes
 NOT_ASSESSED = "not_assessed"
 # Among the decisions on quality: the causes for which some libraries have no doublet call.
 WHY_NO_DOUBLET_CALLS = "why_no_doublet_calls"
+# Among those too: for each lineage, how many cells pass only by their own type's limits.
+PASSED_FOR_TYPE = "passed_for_their_type"
 # Among the decisions of a group's merge: what its record takes over from its members' records.
 OF_MEMBERS = "of_members"
 # Within that: the card of the annotator that labelled them, as JSON, if they share one.

@@ -1,7 +1,7 @@
 """What a group's record takes over from its members': their methods, models, limits and warnings."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +14,7 @@ from cellsight.runs.record_notes import (
     CALLING_METHODS,
     CARD_IN_UNS,
     OF_MEMBERS,
+    PASSED_FOR_TYPE,
     RECORD_IN_UNS,
     SHARED_CARD,
     WHY_NO_DOUBLET_CALLS,
@@ -29,12 +30,18 @@ def _decisions(record: Record, heading: str) -> Mapping[str, Any]:
 def _quality(records: Mapping[str, Record]) -> dict[str, Any]:
     limits = {}
     causes: set[str] = set()
+    passed: Counter[str] = Counter()
     for name, record in records.items():
         quality = _decisions(record, "quality")
         for sample, own in quality.get("qc_limits", {}).items():
             limits[sample if sample == name else f"{name}:{sample}"] = own
         causes.update(quality.get(WHY_NO_DOUBLET_CALLS, []))
-    return {"qc_limits": limits, WHY_NO_DOUBLET_CALLS: sorted(causes)}
+        passed.update(quality.get(PASSED_FOR_TYPE, {}))
+    return {
+        "qc_limits": limits,
+        PASSED_FOR_TYPE: dict(passed),
+        WHY_NO_DOUBLET_CALLS: sorted(causes),
+    }
 
 
 def _models(records: Mapping[str, Record], notes: Notes) -> dict[str, Any]:

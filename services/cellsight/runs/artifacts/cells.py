@@ -10,6 +10,8 @@ from cellsight.core.errors import InputError, examples
 CELLS = "cells.table"
 USER_COLUMNS = "columns.table"
 PASS = "pass"
+# The column that names the rows which share their QC limits. The first release stored none.
+QC_GROUP = "qc_group"
 
 
 def as_text(column: "pd.Series[Any]") -> "pd.Series[str]":

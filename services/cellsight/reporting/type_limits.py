@@ -1,0 +1,52 @@
+"""Readmits the cells that a whole sample's QC limits reject only for being of their type.
+
+Platelets have few genes, and monocytes or duct cells can have several times the mitochondrial share
+of the lymphocytes around them. One limit for all would change the sample's composition.
+"""
+
+import pandas as pd
+
+from cellsight.core.notes import Notes
+from cellsight.core.qc_limits import FEWEST_TO_ADAPT, Limits, fitted_max_mito
+from cellsight.models.annotator.card import ModelCard
+from cellsight.runs.artifacts.cells import PASS, QC_GROUP
+from cellsight.runs.record_notes import PASSED_FOR_TYPE
+
+_LOW_GENES = "low_genes"
+_HIGH_MITO = "high_mito"
+
+
+def _mito_limit(percents: "pd.Series[float]") -> float:
+    """Zero, which admits no cell, where they are too few to fit a limit to."""
+    return fitted_max_mito(percents.to_numpy(float)) if len(percents) >= FEWEST_TO_ADAPT else 0.0
+
+
+def _usual_mito(cells: pd.DataFrame, labels: pd.DataFrame, card: ModelCard) -> "pd.Series[bool]":
+    """Which cells are surely of a lineage, and no mitochondrial outliers within it.
+
+    Limits are fitted by best guess. Damaged cells get broad names, and would set their own limit.
+    """
+    lineage = labels["best_guess"].map(card.broad_types)
+    is_sure = labels["cell_type"].map(card.broad_types) == lineage
+    percents = cells["pct_mito"][cells["qc"].isin([PASS, _HIGH_MITO]) & lineage.notna()]
+    limits = percents.groupby([cells[QC_GROUP], lineage]).transform(_mito_limit)
+    return is_sure & (cells["pct_mito"] <= limits.reindex(cells.index))
+
+
+def qc_by_type(
+    cells: pd.DataFrame, labels: pd.DataFrame, card: ModelCard, fixed: Limits, notes: Notes
+) -> "pd.Series[str]":
+    """The ``qc`` of ``cells``, given their ``labels`` on the same index.
+
+    A cell passes if its only fault is usual for its type, unless the user ``fixed`` that limit.
+    """
+    qc = cells["qc"]
+    readmitted = pd.Series(data=False, index=cells.index)
+    if fixed.min_genes is None:
+        readmitted |= (qc == _LOW_GENES) & labels["small_by_nature"].eq(True)
+    if fixed.max_mito is None and QC_GROUP in cells and (qc == _HIGH_MITO).any():
+        readmitted |= (qc == _HIGH_MITO) & _usual_mito(cells, labels, card)
+    if readmitted.any():
+        lineages = labels["cell_type"][readmitted].map(card.broad_types)
+        notes.decisions[PASSED_FOR_TYPE] = lineages.value_counts().to_dict()
+    return qc.mask(readmitted, PASS)
