@@ -8,7 +8,7 @@ import anndata
 import pandas as pd
 
 import cellsight
-from benchmarks.annotation_atlas import atlas, celltypist, hard_samples, new_tissues
+from benchmarks.annotation_atlas import atlas, celltypist, hard_samples, leukaemia, new_tissues
 from benchmarks.annotation_peers import (
     anchors,
     counts_file,
@@ -115,8 +115,8 @@ def monocytes():
         print(f"       {name}: {said['cell_type'].value_counts().to_dict()}")
         found = (said["best_guess"] == "CD14 Mono").mean()
         target(f"Hao's CD14 monocytes {name}, best guess of a Zheng model", found, least=0.9)
-    named = (samples["among the others"]["cell_type"] == "CD14 Mono").mean()
-    target("Hao's CD14 monocytes among the others, named so", named, least=0.9)
+        named = (said["cell_type"] == "CD14 Mono").mean()
+        target(f"Hao's CD14 monocytes {name}, named so", named, least=0.9)
 
 
 def ablation():
@@ -194,6 +194,7 @@ if __name__ == "__main__":
         celltypist,
         hard_samples,
         new_tissues,
+        leukaemia,
         peers,
         accuracy,
         unknown,

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+import cellsight
 from benchmarks.annotation_peers import PYTHON_PEERS, call
 from benchmarks.common import WORK, real_data, scratch, target
-from cellsight.core.gene_index import SPECIES, gene_facts, look_up, name_keys
+from cellsight.core.gene_index import gene_facts, look_up, name_keys
 from cellsight.core.genes import gene_table
 from cellsight.core.notes import Notes
 from cellsight.evaluation.annotator.ontology_table import ids_for_model, read_ontology_table
@@ -47,9 +48,13 @@ def sources(species):
 
 
 @cache
-def unseen_cells(species):
+def all_unseen_cells():
     """Fold models are trained once and kept. Delete build/benchmarks after a change to training."""
-    return cross_validate(real_data(), species, lambda: sources(species), FOLD_MODELS, seed=0)[0]
+    return cross_validate(real_data(), sources, FOLD_MODELS, seed=0)[0]
+
+
+def unseen_cells(species):
+    return all_unseen_cells().query("species == @species")
 
 
 def by_study(cells):
@@ -64,6 +69,9 @@ def atlas():
         target(f"{species}: mean right", scores["right"].mean(), least=least_right)
         target(f"{species}: mean wrong", scores["wrong"].mean(), most=most_wrong)
         target(f"{species}: mean calibration error", scores["calibration_error"].mean(), most=0.05)
+    mouse = unseen_cells("mouse")
+    undoubted = by_study(mouse[mouse["label"] != validation.DOUBTED_LABEL]).mean()
+    print(f"       mouse without '{validation.DOUBTED_LABEL}': {undoubted.round(3).to_dict()}")
     target("human: wrong, worst study", by_study(unseen_cells("human"))["wrong"].max(), most=0.1)
 
 
@@ -150,42 +158,45 @@ def label(annotator, cells, correction):
     return judge([ids.get(name, "") for name in names], cells.accepted), notes
 
 
-def hard_cases(cells):
-    """Each is a kind of case, a name, a sample, and the rows of it that are scored."""
+def hard_cases(cells, labels):
+    """Each is a kind of case, the labels in it, a sample, and the rows of it that are scored."""
     kinds = pd.Series(cells.accepted)[lambda accepted: accepted.map(bool)]
-    rows_of = {kind: kinds.index[kinds == kind] for kind in kinds.value_counts().index}
-    common = [kind for kind, rows in rows_of.items() if len(rows) >= 50]
-    for kind in common:
-        yield "one type", cells.only(rows_of[kind]), slice(None)
-    for first, second in combinations(common[:4], 2):
-        yield "a pair", cells.only(rows_of[first].append(rows_of[second])), slice(None)
+    rows_of = [kinds.index[kinds == kind] for kind in kinds.value_counts().index]
+    common = {labels.iloc[rows].mode()[0]: rows for rows in rows_of if len(rows) >= 50}
+    for name, rows in common.items():
+        yield "one type", name, cells.only(rows), slice(None)
+    for first, second in combinations(list(common)[:4], 2):
+        pair = cells.only(common[first].append(common[second]))
+        yield "a pair", f"{first} and {second}", pair, slice(None)
 
-    # One cell of each other type, among 3,000 made from the commonest type's.
-    commonest, *others = rows_of.values()
-    rows = np.append([rows[0] for rows in others], np.resize(commonest, 3000)).astype(int)
-    kept = np.where(np.arange(len(rows)) < len(others), 1, 0.8)
+    # Up to ten cells of each other type, among 30,000 made from the commonest type's.
+    commonest, *others = rows_of
     if others:
-        yield "rare cells", cells.only(rows).thinned(kept), slice(len(others))
+        rare = np.concatenate([rows[:10] for rows in others])
+        rows = np.append(rare, np.resize(commonest, 30_000))
+        kept = np.where(np.arange(len(rows)) < len(rare), 1, 0.8)
+        yield "rare cells", "", cells.only(rows).thinned(kept), slice(len(rare))
 
-    yield "300 counts", cells.thinned(300 / np.maximum(cells.counts.sum(axis=1), 1)), slice(None)
+    thin = cells.thinned(300 / np.maximum(cells.counts.sum(axis=1), 1))
+    yield "300 counts", "", thin, slice(None)
     most_counted = np.argsort(-cells.counts.sum(axis=0), kind="stable")[:1300]
-    yield "1,300 genes", cells.on_genes(np.sort(most_counted)), slice(None)
+    yield "1,300 genes", "", cells.on_genes(np.sort(most_counted)), slice(None)
 
 
 def hard_samples():
     """`auto` against `none` on unusual samples that are cut from every unseen study."""
+    all_unseen_cells()
     rows = []
-    for species in SPECIES:
-        unseen_cells(species)
-        for number, studies in enumerate(validation.FOLDS[species]):
-            annotator = open_annotator(FOLD_MODELS / f"{species}-fold-{number}")
-            for query in validation.queries(real_data(), species, studies):
-                for case, cells, scored in hard_cases(read_cells(query)):
-                    auto, none = (
-                        shares(label(annotator, cells, c)[0][scored]) for c in ("auto", "none")
-                    )
-                    gain = auto["right"] - none["right"]
-                    rows.append({"case": case, "study": query.study, "gain": gain, **auto})
+    for fold in validation.FOLDS:
+        annotator = open_annotator(FOLD_MODELS / fold.name)
+        for query in validation.queries(real_data(), fold.species, fold.studies):
+            for case, types, cells, scored in hard_cases(read_cells(query), query.labels):
+                auto, none = (
+                    shares(label(annotator, cells, c)[0][scored]) for c in ("auto", "none")
+                )
+                gain = auto["right"] - none["right"]
+                about = {"case": case, "study": query.study, "types": types}
+                rows.append({**about, "gain": gain, **auto})
     results = pd.DataFrame(rows)
     summary = results.groupby("case", sort=False).agg(
         samples=("gain", "size"),
@@ -222,3 +233,16 @@ def new_tissues():
         target(f"{name}: tubule cells wrong", shares(outcomes[is_tubule])["wrong"], most=0.1)
         warned = any("scope" in text or "lacks" in text for text in notes.warnings)
         target(f"{name}: warnings that the model lacks these types", warned, least=1)
+
+
+def leukaemia():
+    """van Galen's malignant cells, which no model trained on, and that study's healthy marrow."""
+    all_unseen_cells()
+    for model in ("atlas-human", FOLD_MODELS / "human-fold-1"):
+        for name in ("leukaemia", "marrow"):
+            cells = anndata.read_h5ad(real_data() / f"studies/vangalen2019_{name}.h5ad")
+            said = cellsight.annotate(cells, annotator=model)["cell_type"]
+            commonest = said.value_counts(normalize=True).head(4).round(2).to_dict()
+            print(f"       {Path(model).name}, {name}: {commonest}")
+            if name == "leukaemia":
+                target("leukaemic cells named HSPC", (said == "HSPC").mean(), most=0.05)

@@ -13,7 +13,10 @@ import cellsight
 from cellsight.core.errors import InputError
 from cellsight.core.type_tree import reference_tree
 from cellsight.models.annotator.bundle import open_annotator
+from cellsight.models.annotator.tree.adaptation import fit_neighbourhoods
+from cellsight.models.annotator.tree.manifest import Constants
 from cellsight.models.format import BUILT_IN
+from cellsight.models.onnx_inference import OnnxInference
 from cellsight.training.builtin.atlas_sources import source_table
 
 TREE = reference_tree()
@@ -105,10 +108,39 @@ def test_pbmc_gives_pancreas_no_name_and_no_confidence(data):
     assert said["confidence"].max() < 0.5
 
 
-def test_leukaemia_is_warned_of(data, tmp_path):
+def test_leukaemia_gets_a_broader_name_and_a_warning(data, tmp_path):
     assert "leukaemic" in warnings_of(data / "studies/vangalen2019_leukaemia.h5ad", tmp_path)
+    said = pd.read_csv(tmp_path / "cells.csv").query("qc == 'pass' and best_guess == 'HSPC'")
+    assert len(said) > 200
+    assert set(said["cell_type"]) <= {"Hematopoietic", "Unknown"}
+    assert said["confidence"].median() <= 0.5
+
+
+def test_a_healthy_marrows_progenitors_keep_their_name(data):
+    cells = read(data, "studies/vangalen2019_marrow")
+    said = annotate(cells, "atlas")["cell_type"][cells.obs["author_label"].isin(["HSC", "Prog"])]
+    assert (said == "HSPC").mean() > 0.8
+
+
+def test_one_population_gets_no_gains_that_would_confirm_its_first_guess():
+    atlas = open_annotator("atlas-human")
+    image = atlas.image
+    rng = np.random.default_rng(0)
+    profile = image.class_profiles[atlas.manifest.classes.index("Hepatocyte")]
+    rates = 1000 * profile * rng.lognormal(0, 1, len(profile))
+    counts = rng.poisson(rates, (100, len(rates))).astype(np.float32)
+    cells = image.cells(sparse.csr_array(counts), np.arange(image.n_drawn))
+    network = atlas._network(OnnxInference())
+    corrected, plain = (
+        fit_neighbourhoods([cells], network, Constants(gain_rounds=rounds)).probabilities
+        for rounds in (2, 0)
+    )
+    np.testing.assert_allclose(corrected, plain, rtol=1e-3)
 
 
 def test_stem_cells_are_outside_the_atlas(data, tmp_path):
     tung = data / "counts/tung2017_singlets.h5ad"
     assert "outside the scope" in warnings_of(tung, tmp_path, "atlas")
+    cells = pd.read_csv(tmp_path / "cells.csv")
+    assert set(cells["cell_type"]) == {"Unknown"}
+    assert cells["confidence"].max() < 0.3

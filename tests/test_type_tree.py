@@ -3,14 +3,16 @@ import pytest
 
 from cellsight.core import ontology
 from cellsight.core.type_tree import reference_tree
-from cellsight.models.annotator.tree.manifest import Calibration, Constants
+from cellsight.models.annotator.tree.manifest import Calibration
 from cellsight.models.annotator.tree.naming import NO_NAME, Namer
 from cellsight.models.annotator.tree.taxonomy import ROOT, Taxonomy
+from cellsight.training.annotator.train import constants_for
 
 TREE = reference_tree()
 LEAVES = ["CD4 naive T", "CD4 memory T", "CD8 naive T", "Naive B", "CD14 Mono", "Kupffer", "Acinar"]
 SMALL = Taxonomy(TREE.pruned(LEAVES), LEAVES, [ROOT, "Epithelial"])
 OUTPUTS = [*LEAVES, "other", "other epithelial"]
+CONSTANTS = constants_for(SMALL, learned_untaught=True)
 
 
 def chances(shares):
@@ -20,7 +22,7 @@ def chances(shares):
 
 def named(own, neighbours=None, tissue=""):
     around = chances(neighbours) if neighbours else None
-    (node,) = Namer(SMALL, Constants(), tissue).name(chances(own), around).node
+    (node,) = Namer(SMALL, CONSTANTS, tissue).name(chances(own), around).node
     return "Unknown" if node == NO_NAME else SMALL.tree.names[node]
 
 
@@ -78,14 +80,15 @@ def test_a_tissue_settles_doubts_but_forces_no_name():
 def test_neighbours_refine_a_name_but_spare_a_rare_cell():
     around = {"CD4 naive T": 1}
     assert named({"CD4 naive T": 0.6, "CD8 naive T": 0.4}, around) == "CD4 naive T"
-    assert named({"Naive B": 0.92, "CD4 naive T": 0.08}, around) == "Naive B"
+    assert named({"Naive B": 0.93, "CD4 naive T": 0.07}, around) == "Naive B"
+    assert named({"CD8 naive T": 0.7, "CD4 naive T": 0.3}, around) == "T"
 
 
 @pytest.mark.parametrize("tissue", ["", "blood"])
 def test_no_neighbours_can_take_a_cell_out_of_the_type_that_it_is_sure_of(tissue):
     rng = np.random.default_rng(0)
     own, around = rng.dirichlet(np.full(len(OUTPUTS), 0.1), (2, 3000)).astype(np.float32)
-    namer = Namer(SMALL, Constants(), tissue)
+    namer = Namer(SMALL, CONSTANTS, tissue)
     alone = namer.name(own).node
     together = namer.name(own, around).node
     sure = alone != NO_NAME

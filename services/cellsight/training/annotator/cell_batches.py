@@ -123,6 +123,10 @@ class CellBatches:
         self._allowed = np.vstack([self._allowed, allowed])
         self._chance = np.append(self._chance, np.full(n, chance / n))
 
+    @property
+    def has_imagined_types(self) -> bool:
+        return len(self._shares) > self._n_known
+
     def __len__(self) -> int:
         return len(self._chance)
 

@@ -40,9 +40,12 @@ _ACTIVE = 0.6
 # Cells that a bundle's network is given at once.
 _SMALL_NETWORK_BATCH = 256
 _LARGE_NETWORK_BATCH = 8
+_WITH_A_TREE = Constants(least_alone=0.5)
 # A tree of one level has no broader name to fall back on, so it names a cell on less, and leans more
 # on the cell's neighbours.
-_WITH_ONE_LEVEL = Constants(sure=0.6, own_weight=0.3)
+_WITH_ONE_LEVEL = Constants(sure=0.6, sure_alone=0.9, own_weight=0.3)
+# Foreign cells nearly always get more than this, and most misfits of a known type get less.
+_LEAST_UNTAUGHT = 0.005
 
 
 def _search(
@@ -67,9 +70,11 @@ def _search(
     return recipe.model_copy(update=study.best_params)
 
 
-def constants_for(taxonomy: Taxonomy) -> Constants:
+def constants_for(taxonomy: Taxonomy, *, learned_untaught: bool) -> Constants:
     has_one_level = len(taxonomy.tree) == len(taxonomy.tree.leaves)
-    return _WITH_ONE_LEVEL if has_one_level else Constants()
+    constants = _WITH_ONE_LEVEL if has_one_level else _WITH_A_TREE
+    least_untaught = _LEAST_UNTAUGHT if learned_untaught else 0.0
+    return constants.model_copy(update={"least_untaught": least_untaught})
 
 
 def _checkpoints(
@@ -139,7 +144,7 @@ def train_on_vocabulary(
     if classifier.is_large:
         held = held_out.held_out_cells(rng, data, image, MOST_FOR_LARGE_NETWORKS)
     explanations = explain_classes(classifier, image, len(taxonomy.classes))
-    constants = constants_for(taxonomy)
+    constants = constants_for(taxonomy, learned_untaught=cells.has_imagined_types)
     calibrate = partial(held_out.calibrate, rng, held, network, constants)
     manifest = TreeManifest(
         name=out.resolve().name,

@@ -6,6 +6,7 @@ never saw give the shipped model its scores and its calibration.
 
 import argparse
 from collections.abc import Callable, Collection
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -49,50 +50,53 @@ def train_atlas(sources: list[Source], out: Path, seed: int, without: Collection
     return out
 
 
+def _judged_fold(data: Path, fold: validation.Fold, model: Path) -> dict[str, pd.DataFrame]:
+    """For each calibration, the fold's judged cells under its model without any."""
+    _amend(model, **dict.fromkeys(_CALIBRATIONS, Calibration()))
+    queries = validation.queries(data, fold.species, fold.studies)
+    return {
+        field: pd.concat(
+            validation.judged_cells(query, model, batch_correction=correction) for query in queries
+        ).assign(species=fold.species)
+        for field, correction in _CALIBRATIONS.items()
+    }
+
+
+def _calibrations(judged: list[dict[str, pd.DataFrame]]) -> dict[str, Calibration]:
+    return {
+        field: validation.calibration_from(pd.concat(fold[field] for fold in judged))
+        for field in _CALIBRATIONS
+    }
+
+
 def cross_validate(
-    data: Path, species: str, sources: Callable[[], list[Source]], work: Path, seed: int
+    data: Path, sources: Callable[[str], list[Source]], work: Path, seed: int
 ) -> tuple[pd.DataFrame, dict[str, Calibration]]:
     """The left-out studies' judged cells under `auto`, and the calibrations that all of them give.
 
-    Each fold's model stays in ``work``, calibrated on the other folds' studies alone, and so are the
-    cells' confidences.
+    ``sources`` gives a species' own. Each fold's model stays in ``work``, calibrated on the other
+    folds' studies alone, and so are the cells' confidences. Both species share their calibrations,
+    since the mouse has few studies, and none with close subtypes.
     """
-    folds = validation.FOLDS[species]
-    models = [work / f"{species}-fold-{number}" for number in range(len(folds))]
-    judged: dict[str, list[pd.DataFrame]] = {field: [] for field in _CALIBRATIONS}
-    for model, studies in zip(models, folds, strict=True):
-        if not model.exists():
-            train_atlas(sources(), model, seed, without=studies)
-        _amend(model, **dict.fromkeys(_CALIBRATIONS, Calibration()))
-        queries = validation.queries(data, species, studies)
-        for field, correction in _CALIBRATIONS.items():
-            cells = (
-                validation.judged_cells(q, model, batch_correction=correction) for q in queries
-            )
-            judged[field].append(pd.concat(cells))
+    judged = []
+    for fold in validation.FOLDS:
+        if not (work / fold.name).exists():
+            train_atlas(sources(fold.species), work / fold.name, seed, without=fold.studies)
+        judged.append(_judged_fold(data, fold, work / fold.name))
 
     calibrated = []
-    for number, model in enumerate(models):
-        by_others = {
-            field: validation.calibration_from(pd.concat(parts[:number] + parts[number + 1 :]))
-            for field, parts in judged.items()
-        }
-        _amend(model, **by_others)
-        cells = judged["calibration_with_neighbours"][number]
+    for number, fold in enumerate(validation.FOLDS):
+        by_others = _calibrations(judged[:number] + judged[number + 1 :])
+        _amend(work / fold.name, **by_others)
+        cells = judged[number]["calibration_with_neighbours"]
         raw = cells["cell_type_confidence"].to_numpy(float)
         chance = by_others["calibration_with_neighbours"].chance(raw)
         calibrated.append(cells.assign(cell_type_confidence=chance))
-    by_all = {
-        field: validation.calibration_from(pd.concat(parts)) for field, parts in judged.items()
-    }
-    return pd.concat(calibrated), by_all
+    return pd.concat(calibrated), _calibrations(judged)
 
 
-def build(data: Path, species: str, work: Path, seed: int) -> None:
-    sources = load_sources(data, species)
-    out = train_atlas(sources, work / f"atlas-{species}", seed)
-    cells, calibrations = cross_validate(data, species, lambda: sources, work, seed)
-
+def _describe(out: Path, sources: list[Source], cells: pd.DataFrame) -> None:
+    """Add to an atlas's manifest what it learned from, and what its folds' judged ``cells`` show."""
     manifest = read_manifest_as(out, TreeManifest)
     tree = taxonomy_of(manifest.types, manifest.classes, manifest.open_types).tree
     scored = validation.scored_leaves(cells, tree)
@@ -106,7 +110,7 @@ def build(data: Path, species: str, work: Path, seed: int) -> None:
     n_studies = len({source.study for source in sources})
     _amend(
         out,
-        description=f"The {species} atlas: {len(manifest.classes)} types of {len(manifest.tissues)} "
+        description=f"The {manifest.species} atlas: {len(manifest.classes)} types of {len(manifest.tissues)} "
         f"tissues, learned from {n_studies} public studies. Their authors labelled the cells, and the "
         "mapping of those labels to the tree is model-labelled.",
         types=types,
@@ -114,8 +118,16 @@ def build(data: Path, species: str, work: Path, seed: int) -> None:
         training_data=[
             row | facts.loc[str(row["name"])].to_dict() for row in manifest.training_data
         ],
-        **calibrations,
     )
+
+
+def build(data: Path, work: Path, seed: int) -> None:
+    sources = cache(partial(load_sources, data))
+    cells, calibrations = cross_validate(data, sources, work, seed)
+    for species in SPECIES:
+        out = train_atlas(sources(species), work / f"atlas-{species}", seed)
+        _amend(out, **calibrations)
+        _describe(out, sources(species), cells[cells["species"] == species])
 
 
 if __name__ == "__main__":
@@ -123,7 +135,5 @@ if __name__ == "__main__":
     parser.add_argument("work", type=Path, help="where atlas-SPECIES and the folds' models go")
     parser.add_argument("data", type=Path)
     parser.add_argument("seed", type=int)
-    parser.add_argument("--species", nargs="+", default=SPECIES, choices=SPECIES)
     arguments = parser.parse_args()
-    for name in arguments.species:
-        build(arguments.data, name, arguments.work, arguments.seed)
+    build(arguments.data, arguments.work, arguments.seed)

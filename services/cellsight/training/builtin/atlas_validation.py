@@ -21,16 +21,31 @@ from cellsight.runs.options import parse_options
 from cellsight.training.annotator.held_out import fit_calibration
 from cellsight.training.builtin.atlas_sources import published_labels, source_table
 
-# Each fold leaves out these studies, with their profiles and their files of the other species.
-FOLDS = {
-    "human": [
-        ["Hao 2021", "Baron 2016", "Wu 2021", "Zilionis 2019", "Darmanis 2015"],
-        ["Swanson 2021", "Bassez 2021", "He 2020", "van Galen 2019"],
-    ],
-    "mouse": [["Baron 2016", "Joost 2016"], ["Zeisel 2018", "Tabula Muris"]],
-}
+
+@dataclass(frozen=True)
+class Fold:
+    """A model that leaves out these studies, with their profiles and files of the other species."""
+
+    name: str
+    species: str
+    studies: tuple[str, ...]
+
+
+FOLDS = (
+    Fold(
+        "human-fold-0",
+        "human",
+        ("Hao 2021", "Baron 2016", "Wu 2021", "Zilionis 2019", "Darmanis 2015"),
+    ),
+    Fold("human-fold-1", "human", ("Swanson 2021", "Bassez 2021", "He 2020", "van Galen 2019")),
+    Fold("mouse-fold-0", "mouse", ("Baron 2016", "Joost 2016")),
+    Fold("mouse-fold-1", "mouse", ("Zeisel 2018", "Tabula Muris")),
+)
 # A leaf counts as scored if a label that only it can answer has this many cells.
 _FEWEST_SCORED_CELLS = 10
+# Most of Tabula Muris's cells of this label have more Slc12a1 or Slc12a3, of the loop and the distal
+# tubule, than Aqp2 or Atp6v0d2. They are scored as published, but calibrate nothing.
+DOUBTED_LABEL = "kidney collecting duct epithelial cell"
 # In a calibration, each study weighs as much as this many cells.
 _CELLS_PER_STUDY = 1000
 
@@ -80,9 +95,10 @@ def judged_cells(query: Query, annotator: Path, **options: str) -> pd.DataFrame:
 
 
 def calibration_from(cells: pd.DataFrame) -> Calibration:
-    """From `judged_cells` of an uncalibrated model. A broader name than the truth is a true one."""
-    named = cells[cells["outcome"] != UNNAMED]
-    even = named.groupby("study").sample(_CELLS_PER_STUDY, replace=True, random_state=0)
+    """From uncalibrated `judged_cells` and their ``species``. A broader name is a true one."""
+    named = cells[(cells["outcome"] != UNNAMED) & (cells["label"] != DOUBTED_LABEL)]
+    by_study = named.groupby(["species", "study"])
+    even = by_study.sample(_CELLS_PER_STUDY, replace=True, random_state=0)
     probability = even["cell_type_confidence"].to_numpy(float)
     return fit_calibration(probability, (even["outcome"] != WRONG).to_numpy())
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellsight.core.arrays import Bools, Floats, Ints
+from cellsight.core.arrays import Array, Bools, Floats, Ints
 from cellsight.core.neighbours import nearest, unit_rows
 from cellsight.models.annotator.correction import Projection
 from cellsight.models.annotator.drawing import Cells
@@ -37,27 +37,41 @@ class Neighbourhoods:
         return nearest(unit_rows(self.projection.of(values)), self.places, 1)[0][:, 0]
 
 
-def _corrected_probabilities(cells: Cells, network: Network, constants: Constants) -> Floats:
-    """After dividing out each gene's gain: its counts, over what these cells' types would give.
+def _gains_from_others(observed: Floats, expected: Floats, largest: float) -> Floats:
+    """Each lineage's gains (lineages, genes), from the other lineages' counts of that shape.
 
-    Expecting the sample's own mix of types, and not the reference's, is what keeps a sample of one
-    sorted type from being spread over all classes.
+    A platform's effect is what lineages share. Gains from a lineage's own cells would make them look
+    just like the first guess at their type, however wrong that was.
+    """
+    # These pseudo-counts keep a faint gene's gain near 1.
+    prior = 2 * np.sqrt(1 + expected.sum() / 1e4)
+    observed_in_others = observed.sum(axis=0) - observed
+    expected_in_others = expected.sum(axis=0) - expected
+    gains = (observed_in_others + prior) / (expected_in_others + prior)
+    return np.asarray(gains.clip(1 / largest, largest), np.float32)
+
+
+def _corrected_probabilities(
+    cells: Cells, probabilities: Floats, lineages: Array, network: Network, constants: Constants
+) -> Floats:
+    """After dividing out each gene's gain: its counts, over what the cells' types would give.
+
+    ``probabilities`` (cells, outputs) and ``lineages`` (cells,) are the first guesses.
     """
     shares = network.image.class_profiles * cells.measured
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-12)
     depth = cells.counts.sum(axis=1)
+    names, lineage = np.unique(lineages, return_inverse=True)
     weight = np.minimum(1, constants.most_counts_in_gains / np.maximum(depth, 1))
-    probabilities = network.predict(cells)
+    # (lineages, cells) each cell's weight in its own lineage.
+    weights = weight * (lineage == np.arange(len(names))[:, None])
     for _ in range(constants.gain_rounds):
         # A cell of an untaught type says nothing of the platform.
         known = probabilities[:, : len(shares)]
-        observed = (weight * known.sum(axis=1)) @ cells.counts
-        expected = (weight * depth) @ known @ shares
-        # These pseudo-counts keep a faint gene's gain near 1.
-        prior = 2 * np.sqrt(1 + expected.sum() / 1e4)
-        gain = (observed + prior) / (expected + prior)
-        gain = gain.clip(1 / constants.largest_gain, constants.largest_gain).astype(np.float32)
-        probabilities = network.predict(replace(cells, counts=cells.counts / gain))
+        observed = (weights * known.sum(axis=1)) @ cells.counts
+        expected = (weights * depth) @ known @ shares
+        gains = _gains_from_others(observed, expected, constants.largest_gain)
+        probabilities = network.predict(replace(cells, counts=cells.counts / gains[lineage]))
     return probabilities
 
 
@@ -75,10 +89,16 @@ def fit_neighbourhoods(
     batches: Sequence[Cells], network: Network, constants: Constants
 ) -> Neighbourhoods:
     """Each of the sample's batches gets its own gains."""
-    probabilities = np.vstack([_corrected_probabilities(c, network, constants) for c in batches])
     values = np.vstack([network.image.normalise(cells) for cells in batches])
     projection = _leading_components(values, batches[0].measured, constants.components)
     places = unit_rows(projection.of(values))
     n_neighbours = min(constants.neighbours, len(values) // _CELLS_PER_NEIGHBOUR + 1)
     neighbours, _ = nearest(places, places, n_neighbours)
-    return Neighbourhoods(projection, places, probabilities[neighbours].mean(axis=1))
+
+    own = np.vstack([network.predict(cells) for cells in batches])
+    # By the neighbours, so that noise doesn't part one population into several lineages.
+    lineages = network.taxonomy.likeliest_lineage(own[neighbours].mean(axis=1))
+    ends = np.cumsum([len(cells) for cells in batches])[:-1]
+    by_batch = zip(batches, np.split(own, ends), np.split(lineages, ends), strict=True)
+    corrected = np.vstack([_corrected_probabilities(*b, network, constants) for b in by_batch])
+    return Neighbourhoods(projection, places, corrected[neighbours].mean(axis=1))

@@ -10,19 +10,18 @@ from cellsight.models.annotator.flat.novelty import ProfileFit
 from cellsight.models.annotator.protocol import UNKNOWN, Labels
 from cellsight.models.annotator.tree import profile_fit
 from cellsight.models.annotator.tree.fitting import Plan
-from cellsight.models.annotator.tree.manifest import TreeManifest
+from cellsight.models.annotator.tree.manifest import Constants, TreeManifest
 from cellsight.models.annotator.tree.naming import NO_NAME, Namer, Names
+from cellsight.models.annotator.tree.progenitors import doubt_progenitors
 from cellsight.models.annotator.unknown import least_confident, note_scope
 
 # Naming takes several arrays of (cells, nodes), which stay in the processor's cache at this size.
 _BLOCK_CELLS = 2048
 # A small library is a cell of a small type, and not debris, only if it fits at least this well.
 _GOOD_FIT = 0.25
-# The chance that a cell which fits no profile is of a known type after all. It is a policy.
-_KNOWN_DESPITE_MISFIT = 0.2
-# Healthy marrow has up to a sixth of such cells, and blood under a hundredth.
-_PROGENITORS = "HSPC"
-_MANY_PROGENITORS = 0.25
+# A cell at the limit of misfit is of a known type at even odds, and each such step beyond the limit
+# halves that chance. It is a policy.
+_HALVING_MISFIT = 0.15
 # A new tissue has familiar immune and stromal cells too, so this share of strangers is worth a word.
 _MANY_STRANGERS = 0.15
 
@@ -78,15 +77,10 @@ def _note_strangers(strangeness: Floats, model_name: str, notes: Notes) -> None:
         )
 
 
-def _note_progenitors(cell_type: Array, notes: Notes) -> None:
-    """Blasts fit the profiles of healthy progenitors as well as those do. Only their number is odd."""
-    share = float(np.mean(cell_type == _PROGENITORS)) if len(cell_type) else 0.0
-    if share >= _MANY_PROGENITORS:
-        notes.warnings.append(
-            f"{share:.0%} of this sample's cells are named {_PROGENITORS}, more than healthy blood or "
-            "marrow holds. Unless they were sorted for, they may be leukaemic or cultured cells, which "
-            "the model has no type for and can't tell from healthy progenitors."
-        )
+def _misfits(misfit: Floats, evidence: Evidence, constants: Constants) -> Bools:
+    """Which cells fit no profile, unless the network is sure that they are of no untaught type."""
+    may_be_untaught = evidence.of_open_types.sum(axis=1) >= constants.least_untaught
+    return np.asarray((misfit > constants.most_misfit) & may_be_untaught)
 
 
 def decide(
@@ -99,9 +93,10 @@ def decide(
     notes: Notes,
 ) -> Labels:
     """A ``quota`` replaces the thresholds by the paper's rule: the least confident are Unknown."""
-    names = _names(namer, evidence, plan)
-    misfit = profile_fit.misfit(evidence.fit, passing, len(manifest.classes), manifest.constants)
-    misfits = misfit > manifest.constants.most_misfit
+    constants = manifest.constants
+    names = doubt_progenitors(_names(namer, evidence, plan), namer.taxonomy, passing, notes)
+    misfit = profile_fit.misfit(evidence.fit, passing, len(manifest.classes), constants)
+    misfits = _misfits(misfit, evidence, constants)
     strangeness = np.where(misfits, 1, names.untaught + names.of_other_tissue)
     _note_strangers(strangeness[passing], manifest.name, notes)
 
@@ -112,7 +107,8 @@ def decide(
     best_probability = probabilities.max(axis=1)
     # The network must choose among its outputs, and its choice says little where no profile fits.
     confidence = calibration.chance(best_probability)
-    confidence[misfits] *= _KNOWN_DESPITE_MISFIT
+    steps_beyond = (misfit[misfits] - constants.most_misfit) / _HALVING_MISFIT
+    confidence[misfits] *= 0.5 ** (1 + steps_beyond)
     probabilities *= (confidence / np.maximum(best_probability, 1e-30))[:, None]
 
     cell_type = np.array(namer.taxonomy.tree.names, object)[names.node]
@@ -125,7 +121,6 @@ def decide(
         type_confidence = confidence
         because = least_confident(confidence, passing, quota)
     cell_type = np.where(because == "", cell_type, UNKNOWN)
-    _note_progenitors(cell_type[passing], notes)
     return Labels(
         probabilities=probabilities,
         best_guess=best_guess,

@@ -29,9 +29,11 @@ class Constants(BaseModel):
     # The counts that a cell is scaled to over the drawn genes.
     depth: PositiveFloat = DEPTH
     # A type is named when it has this probability. Lower gives finer names, and more wrong ones.
-    sure: float = Field(0.9, gt=0.5, le=1)
+    sure: float = Field(0.92, gt=0.5, le=1)
     # A cell's neighbours can't take it out of a type that it has this probability of by itself.
-    sure_alone: float = Field(0.9, gt=0.5, le=1)
+    sure_alone: float = Field(0.92, gt=0.5, le=1)
+    # Nor can they name it for a type that it has less than this probability of by itself.
+    least_alone: float = Field(0.0, ge=0, le=0.5)
     # The prior odds of a type that isn't found in the sample's tissue, beside one that is.
     foreign_tissue_odds: float = 0.05
     # A cell whose misfit is above this fits no type. A deeper cell is allowed the noise of one with
@@ -39,7 +41,10 @@ class Constants(BaseModel):
     most_misfit: float = 0.55
     most_counts_in_misfit: int = 500
     # Surprise follows the platform far more than shortfall does.
-    misfit: flat.Constants = flat.Constants(surprise_weight=0.25)
+    misfit: flat.Constants = flat.Constants(surprise_weight=0.25, most_platform_surprise=1.5)
+    # A misfit counts only if the network gives untaught types this much. A network that learned none
+    # has no say, and this is zero.
+    least_untaught: float = 0.0
 
     # The `auto` correction. A deeper cell weighs no more in the gains than one with these counts.
     gain_rounds: int = 2

@@ -60,10 +60,15 @@ class Namer:
         odds = np.where(self._outputs_in_tissue, 1, self.constants.foreign_tissue_odds)
         return _normalised(probabilities * odds.astype(np.float32))
 
-    def _deepest_sure(self, probabilities: Floats, least: float) -> tuple[Ints, Floats]:
-        """Nodes with over half of the probability lie on one path, whose deepest comes last."""
+    def _deepest_sure(
+        self, probabilities: Floats, least: float, *, among: Bools | bool = True
+    ) -> tuple[Ints, Floats]:
+        """Nodes with over half of the probability lie on one path, whose deepest comes last.
+
+        ``among`` (cells, nodes) marks those that may be chosen.
+        """
         of_nodes = probabilities @ self._under
-        sure = of_nodes >= least
+        sure = (of_nodes >= least) & among
         last = sure.shape[1] - 1 - sure[:, ::-1].argmax(axis=1)
         node = np.where(sure.any(axis=1), last, NO_NAME)
         return node, of_nodes[np.arange(len(node)), last]
@@ -90,11 +95,16 @@ class Namer:
     def name(self, own: Floats, neighbours: Floats | None = None) -> Names:
         """Both are probabilities (cells, outputs)."""
         probabilities = self._with_tissue_prior(own)
+        plausible: Bools | bool = True
         if neighbours is not None:
+            # Else a rare cell that is unsure would take the name of a common relative.
+            plausible = probabilities @ self._under >= self.constants.least_alone
             probabilities = self._with_neighbours(
                 probabilities, self._with_tissue_prior(neighbours)
             )
-        node, node_probability = self._deepest_sure(probabilities, self.constants.sure)
+        node, node_probability = self._deepest_sure(
+            probabilities, self.constants.sure, among=plausible
+        )
         n_classes = len(self.taxonomy.classes)
         in_tissue = probabilities * self._outputs_in_tissue
         return Names(

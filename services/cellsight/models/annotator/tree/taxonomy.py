@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cellsight.core.arrays import Floats
+from cellsight.core.arrays import Array, Floats
 from cellsight.core.type_tree import TypeTree
 
 # The top of the tree, which has no name.
@@ -32,3 +32,8 @@ class Taxonomy:
     def under(self) -> Floats:
         """(outputs, nodes): 1 where an output counts towards a node."""
         return self.tree.under(self.outputs).astype(np.float32)
+
+    def likeliest_lineage(self, probabilities: Floats) -> Array:
+        """The broad type (cells,) of the likeliest class, from probabilities (cells, outputs)."""
+        lineages = np.array([self.tree[name].broad_type or name for name in self.classes])
+        return np.asarray(lineages[probabilities[:, : len(lineages)].argmax(axis=1)])
