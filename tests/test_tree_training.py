@@ -12,9 +12,10 @@ from cellsight.core.progress import Silent
 from cellsight.core.type_tree import reference_tree
 from cellsight.models.annotator.bundle import open_annotator
 from cellsight.training.annotator.mislabels import look_mislabelled
-from cellsight.training.annotator.references import load_profiles
+from cellsight.training.annotator.references import Reference, load_profiles
 from cellsight.training.annotator.vocabulary import vocabulary_of_labels
 from cellsight.training.builtin import atlas_sources
+from cellsight.training.builtin.mixed_profiles import part_mixed_profiles
 from cellsight.training.commands import train
 from cellsight.training.flags import parse_flags, with_sent_profiles
 from tests import simulated_cells as simulated
@@ -171,3 +172,31 @@ def test_the_atlases_mapping_names_only_listed_files_and_types_of_the_tree():
     for mapped in set(labels["type"].str.split("+").explode()) - {""}:
         meaning = atlas_sources.meaning_of(mapped)
         assert {*meaning.types, *meaning.other_under} - {""} <= set(reference_tree().names)
+
+
+def rows_of(names, labels, symbols, counts, is_profiles=False):
+    return Reference(
+        name="",
+        digest="",
+        counts=sparse.csr_array(np.array(counts, np.float32)),
+        features=pd.DataFrame({"symbol": symbols}),
+        cells=pd.DataFrame(index=names),
+        labels=np.array(labels, object),
+        donors=np.full(len(names), ""),
+        is_profiles=is_profiles,
+    )
+
+
+def test_a_mixed_profile_is_parted_as_its_types_differ_in_another_file():
+    table = rows_of(
+        ["islet", "islet", "beta"],
+        ["Alpha", "Delta", "Beta"],
+        ["Gcg", "Sst", "Ins1"],
+        [[40, 10, 5], [40, 10, 5], [1, 1, 90]],
+        is_profiles=True,
+    )
+    both = rows_of(["a", "d"], ["Alpha", "Delta"], ["Sst", "Gcg"], [[0, 700], [30, 0]])
+    only_one = rows_of(["a"], ["Alpha"], ["Sst", "Gcg"], [[9, 1]])
+    parted = part_mixed_profiles(table, [both, only_one]).counts.toarray()
+    np.testing.assert_allclose(parted, [[80, 0, 5], [0, 20, 5], [1, 1, 90]], atol=0.01)
+    assert (part_mixed_profiles(table, [only_one]).counts != table.counts).nnz == 0

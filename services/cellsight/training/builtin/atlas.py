@@ -26,6 +26,7 @@ from cellsight.training.builtin.atlas_sources import (
     load_sources,
     source_table,
 )
+from cellsight.training.builtin.mixed_profiles import part_mixed_profiles
 
 _RECIPE = {"batch_size": 256, "learning_rate": 3e-3, "label_smoothing": 0.01, "epochs": 9}
 # Each calibration of a manifest, and the correction that it is for.
@@ -42,7 +43,8 @@ def train_atlas(sources: list[Source], out: Path, seed: int, without: Collection
     """On all but the studies ``without``. A model that is there already is kept, so a build resumes."""
     kept = [source for source in sources if source.study not in without]
     if not out.exists():
-        references = [source.reference for source in kept]
+        of_cells = [source.reference for source in kept if not source.reference.is_profiles]
+        references = [part_mixed_profiles(source.reference, of_cells) for source in kept]
         recipe = make_recipe(seed=seed, **_RECIPE)
         vocabulary = atlas_vocabulary(kept)
         train_on_vocabulary(references, vocabulary, recipe, out, LogLines(), atlas_genes(kept))

@@ -98,7 +98,7 @@ def _on_index_genes(reference: Reference, own_species: str, species: str) -> Ref
 
 
 def _mapped(reference: Reference, mapping: pd.DataFrame) -> Reference:
-    """Under the mapping's types. A profile of several types is a row for each, and so favours none."""
+    """Under the mapping's types. A profile of several types is a row for each."""
     type_of = dict(zip(mapping["label"].str.strip(), mapping["type"].str.split("+"), strict=True))
     types = pd.Series(reference.labels).str.strip().map(type_of).dropna().explode()
     step = types.map(types.value_counts() // _MOST_CELLS + 1).to_numpy()
