@@ -27,7 +27,7 @@ def results(rows, fixed=None):
 
 def cell(kind, pct_mito, **others):
     qc = "high_mito" if pct_mito > 15 else "pass"
-    usual = {"best_guess": kind, "cell_type": kind, "qc_group": "a", "small_by_nature": False}
+    usual = {"best_guess": kind, "cell_type": kind, "qc_group": 0, "small_by_nature": False}
     return usual | {"qc": qc, "pct_mito": pct_mito} | others
 
 
@@ -62,7 +62,7 @@ def test_a_lineage_is_judged_by_its_own_mitochondrial_share():
         cell("Platelet", 25),
         cell("Monocyte", 25, cell_type="Leukocyte"),
         cell("Monocyte", 25, cell_type="Unknown"),
-        cell("Monocyte", 25, qc_group="another batch"),
+        cell("Monocyte", 25, qc_group=1),
         cell("Monocyte", 25, qc="doublet;high_mito"),
     ],
 )

@@ -61,5 +61,6 @@ def assess_cells(task: AssessCells, work: Workspace) -> None:
     faults = assessment.find_faults(cells, groups, verdicts, fixed, notes)
     faults |= species_mix.species_faults(cells, counts)
     cells = assessment.conclude(cells, verdicts, faults, notes)
-    write_table(work.out / CELLS, cells.assign(**{QC_GROUP: groups}))
+    cells[QC_GROUP] = pd.factorize(groups)[0].astype(np.int32)
+    write_table(work.out / CELLS, cells)
     write_table(work.out / USER_COLUMNS, columns)

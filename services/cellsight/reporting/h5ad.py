@@ -17,7 +17,6 @@ from cellsight.reporting.analysis.results import Analysis
 from cellsight.reporting.gathered import Results
 from cellsight.reporting.h5ad_counts import write_counts
 from cellsight.runs.artifacts.counts import StoredCounts
-from cellsight.runs.columns import public
 from cellsight.runs.record_notes import CARD_IN_UNS, RECORD_IN_UNS
 
 
@@ -96,8 +95,10 @@ def _in_order(counts: StoredCounts, library: Ints) -> Iterator[sparse.csr_array]
     yield sparse.vstack([*counts.chunks(), nothing], format="csr")[library]
 
 
-def write_h5ad(path: Path, run: Results, analysis: Analysis, record: Mapping[str, Any]) -> None:
-    """A row for each row of ``analysis.table``. The run must have counts."""
+def write_h5ad(
+    path: Path, run: Results, analysis: Analysis, shown: pd.DataFrame, record: Mapping[str, Any]
+) -> None:
+    """``shown`` is the public columns of ``analysis.table``. The run must have counts."""
     counts = run.counts
     assert counts is not None
     table = analysis.table
@@ -117,7 +118,7 @@ def write_h5ad(path: Path, run: Results, analysis: Analysis, record: Mapping[str
         write_counts(
             root, rows, (len(table), len(counts.genes)), compress=run.work.runtime.compresses
         )
-        write_elem(root, "obs", _obs(public(table), run.columns, cell_ids))
+        write_elem(root, "obs", _obs(shown, run.columns, cell_ids))
         write_elem(root, "var", _var(counts.genes))
         for key in ("obsm", "obsp", "uns", "layers", "varm", "varp"):
             write_elem(root, key, parts.get(key, {}))

@@ -28,11 +28,12 @@ def _write_cells(
     run: Results, analysis: Analysis, record: Mapping[str, Any], *, with_counts: bool
 ) -> None:
     out = run.work.out
+    shown = public(analysis.table)
     # Formatting text keeps one core busy, and copying the counts another.
     with ThreadPoolExecutor(1) as pool:
-        text = pool.submit(write_csv, out / outputs.CELLS_CSV, public(analysis.table))
+        text = pool.submit(write_csv, out / outputs.CELLS_CSV, shown)
         if run.counts and with_counts:
-            write_h5ad(out / outputs.CELLS_H5AD, run, analysis, record)
+            write_h5ad(out / outputs.CELLS_H5AD, run, analysis, shown, record)
         text.result()
     if run.counts:
         restore_empty_droplets(out, run.work.scratch, run.counts, record["sample"])

@@ -10,7 +10,7 @@ from cellsight.core.errors import InputError, examples
 CELLS = "cells.table"
 USER_COLUMNS = "columns.table"
 PASS = "pass"
-# The column that names the rows which share their QC limits. The first release stored none.
+# The column that numbers the groups of rows which share their QC limits. The first release stored none.
 QC_GROUP = "qc_group"
 
 
