@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 from cellsight.core import ontology
+from cellsight.core.notes import Notes
 from cellsight.core.type_tree import reference_tree
 from cellsight.models.annotator.tree.manifest import Calibration
 from cellsight.models.annotator.tree.naming import NO_NAME, Namer
+from cellsight.models.annotator.tree.progenitors import doubt_progenitors
 from cellsight.models.annotator.tree.taxonomy import ROOT, Taxonomy
 from cellsight.training.annotator.train import constants_for
 
@@ -95,6 +97,22 @@ def test_no_neighbours_can_take_a_cell_out_of_the_type_that_it_is_sure_of(tissue
     assert (together[sure] != NO_NAME).all()
     assert SMALL.tree.under(SMALL.tree.names)[together[sure], alone[sure]].all()
     assert (together != alone).any()
+
+
+@pytest.mark.parametrize(
+    ("n_progenitors", "may_broaden", "name", "n_warnings"),
+    [(2, True, "HSPC", 0), (3, True, "Hematopoietic", 1), (3, False, "HSPC", 1)],
+)
+def test_too_many_progenitors_get_the_broader_name(n_progenitors, may_broaden, name, n_warnings):
+    leaves = ["HSPC", "Naive B"]
+    taxonomy = Taxonomy(TREE.pruned(leaves), leaves, [])
+    own = np.repeat(np.eye(2, dtype=np.float32), [n_progenitors, 10 - n_progenitors], axis=0)
+    notes = Notes()
+    names = Namer(taxonomy, CONSTANTS).name(own)
+    names = doubt_progenitors(names, taxonomy, np.ones(10, bool), notes, may_broaden=may_broaden)
+    assert [taxonomy.tree.names[node] for node in names.node[[0, -1]]] == [name, "Naive B"]
+    assert len(notes.warnings) == n_warnings
+    assert ("are named" in "".join(notes.warnings)) == (name != "HSPC")
 
 
 def test_a_calibration_keeps_the_order_and_never_adds_confidence():

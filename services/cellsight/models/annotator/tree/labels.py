@@ -94,7 +94,8 @@ def decide(
 ) -> Labels:
     """A ``quota`` replaces the thresholds by the paper's rule: the least confident are Unknown."""
     constants = manifest.constants
-    names = doubt_progenitors(_names(namer, evidence, plan), namer.taxonomy, passing, notes)
+    names = _names(namer, evidence, plan)
+    names = doubt_progenitors(names, namer.taxonomy, passing, notes, may_broaden=not quota)
     misfit = profile_fit.misfit(evidence.fit, passing, len(manifest.classes), constants)
     misfits = _misfits(misfit, evidence, constants)
     strangeness = np.where(misfits, 1, names.untaught + names.of_other_tissue)

@@ -20,8 +20,13 @@ _MOST_IN_HEALTHY_TISSUE = 0.25
 _SORTED_CHANCE = 0.5
 
 
-def doubt_progenitors(names: Names, taxonomy: Taxonomy, passing: Bools, notes: Notes) -> Names:
-    """``names``, with the next broader name for progenitors if too many ``passing`` cells are such."""
+def doubt_progenitors(
+    names: Names, taxonomy: Taxonomy, passing: Bools, notes: Notes, *, may_broaden: bool
+) -> Names:
+    """``names``, with the next broader name for progenitors if too many ``passing`` cells are such.
+
+    Where there is no such name, or it may not be used, the sample only gets a warning.
+    """
     tree = taxonomy.tree
     if _PROGENITORS not in tree:
         return names
@@ -30,7 +35,7 @@ def doubt_progenitors(names: Names, taxonomy: Taxonomy, passing: Bools, notes: N
     if share < _MOST_IN_HEALTHY_TISSUE:
         return names
 
-    broader = tree[_PROGENITORS].parent
+    broader = tree[_PROGENITORS].parent if may_broaden else ""
     outcome = f" They are named {broader}, and their best_guess is {_PROGENITORS}."
     notes.warnings.append(
         f"{share:.0%} of this sample's cells look like {_PROGENITORS}, more than healthy blood or "
