@@ -11,6 +11,7 @@ from cellsight.core.chip.layouts import C1_HT
 from cellsight.core.chip.sites import parse_column, parse_site
 from cellsight.core.errors import InputError, examples
 from cellsight.core.notes import Notes
+from cellsight.core.qc_limits import FEWEST_TO_ADAPT
 from cellsight.expression.chips.wells import libraries_by_well
 from cellsight.runs.artifacts.cells import as_text
 from cellsight.runs.artifacts.counts import StoredCounts
@@ -20,8 +21,6 @@ from cellsight.v1.tasks_pb2 import AssessCells
 
 _ID_COLUMNS = ("cell_id", "barcode", "barcodes", "cell", "site", "id")
 _MOST_HEADER_ROWS = 10
-# In many plate studies each cell is its own "sample". QC can adapt only to this many cells or more.
-_FEWEST_CELLS_IN_A_SAMPLE = 20
 _ALL_SAMPLES = "all samples"
 
 
@@ -90,8 +89,11 @@ def read_metadata(name: str, path: Path, cell_ids: "pd.Series[str]", notes: Note
 
 
 def _are_too_small(samples: "pd.Series[str]") -> bool:
-    """Whether the average sample has too few cells to fit QC limits to."""
-    return bool(samples.value_counts().mean() < _FEWEST_CELLS_IN_A_SAMPLE)
+    """Whether the average sample has too few cells to fit QC limits to.
+
+    In many plate studies, each cell is its own "sample".
+    """
+    return bool(samples.value_counts().mean() < FEWEST_TO_ADAPT)
 
 
 def _own_samples(columns: pd.DataFrame) -> "pd.Series[str] | None":
@@ -152,5 +154,5 @@ def qc_groups(cells: pd.DataFrame, batches: Array) -> "pd.Series[str]":
         samples = pd.Series(_ALL_SAMPLES, cells.index, dtype=object)
     batch = pd.Series(batches, cells.index, dtype=object)
     is_parted = batch.groupby(samples).transform("nunique") > 1
-    is_large = batch.groupby([samples, batch]).transform("size") >= _FEWEST_CELLS_IN_A_SAMPLE
+    is_large = batch.groupby([samples, batch]).transform("size") >= FEWEST_TO_ADAPT
     return samples.mask(is_parted & is_large, samples + " / " + batch)

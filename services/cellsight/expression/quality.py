@@ -5,6 +5,7 @@ import pandas as pd
 
 from cellsight.core.arrays import Array, Bools
 from cellsight.core.qc_limits import Limits
+from cellsight.runs.artifacts.cells import HIGH_MITO, LOW_GENES
 
 
 def library_faults(metrics: pd.DataFrame, limits: Limits) -> dict[str, Bools]:
@@ -12,9 +13,9 @@ def library_faults(metrics: pd.DataFrame, limits: Limits) -> dict[str, Bools]:
     n_genes = metrics["n_genes"].to_numpy(float)
     pct_mito = metrics["pct_mito"].to_numpy(float)
     return {
-        "low_genes": (n_genes > 0) & (n_genes < (limits.min_genes or 0)),
+        LOW_GENES: (n_genes > 0) & (n_genes < (limits.min_genes or 0)),
         "high_genes": n_genes > (np.inf if limits.max_genes is None else limits.max_genes),
-        "high_mito": pct_mito > (np.inf if limits.max_mito is None else limits.max_mito),
+        HIGH_MITO: pct_mito > (np.inf if limits.max_mito is None else limits.max_mito),
     }
 
 

@@ -40,6 +40,17 @@ _HEADINGS = {
 }
 
 
+def _stage_notes(task: WriteResults, work: Workspace) -> dict[str, Notes]:
+    """By their headings, for the stages that the run has."""
+    notes = {}
+    for field, heading in _HEADINGS.items():
+        # A group's counts and cells are the outputs of one task.
+        repeated = field == "cells" and bool(task.spec.members)
+        if getattr(task, field).key and not repeated:
+            notes[heading] = work.notes_of(getattr(task, field))
+    return notes
+
+
 class Results:
     """The upstream stages' outputs, put together.
 
@@ -55,7 +66,7 @@ class Results:
         self.counts = StoredCounts(work.folder(task.counts)) if task.HasField("counts") else None
         self.card = read_card(work.folder(task.labels)) if task.HasField("labels") else None
         self.obsm: dict[str, Any] = {}
-        self._quality = work.notes_of(task.cells)
+        self._stage_notes = _stage_notes(task, work)
         table = self._labelled(cells, self.card) if self.card else with_blanks(cells)
         if task.spec.members:
             # A sample of the first release has no lineages, and each of its types is its own.
@@ -72,7 +83,7 @@ class Results:
         two_types = np.load(work.file(task.plan, TWO_TYPES))
         options = options_of(task.spec)
         fixed = Limits(options.min_genes, options.max_genes, options.max_mito)
-        return results.labelled(cells, labels, two_types, card, fixed, self._quality)
+        return results.labelled(cells, labels, two_types, card, fixed, self._stage_notes["quality"])
 
     @cached_property
     def shown_card(self) -> ModelCard | None:
@@ -121,19 +132,11 @@ class Results:
             models["annotator"] = self.card
         return models
 
-    def _notes(self) -> dict[str, Notes]:
-        notes = {"analysis": self.work.notes}
-        for field, heading in _HEADINGS.items():
-            if getattr(self.task, field).key:
-                notes[heading] = self.work.notes_of(getattr(self.task, field))
-        # A group's counts and cells are the outputs of one task, whose notes would show twice.
-        notes["quality"] = Notes() if self.task.spec.members else self._quality
-        return notes
-
     def write_record(self, table: pd.DataFrame, *, complete: bool) -> dict[str, Any]:
         seconds = {**self.task.seconds, "reporting": time.perf_counter() - self.started}
+        notes = {"analysis": self.work.notes, **self._stage_notes}
         record = run_record(
-            self.task.spec, table, self._notes(), self.manifests, seconds, complete=complete
+            self.task.spec, table, notes, self.manifests, seconds, complete=complete
         )
         write_json(self.work.out / outputs.RUN_JSON, record)
         return record

@@ -9,11 +9,8 @@ import pandas as pd
 from cellsight.core.notes import Notes
 from cellsight.core.qc_limits import FEWEST_TO_ADAPT, Limits, fitted_max_mito
 from cellsight.models.annotator.card import ModelCard
-from cellsight.runs.artifacts.cells import PASS, QC_GROUP
+from cellsight.runs.artifacts.cells import HIGH_MITO, LOW_GENES, PASS, QC_GROUP
 from cellsight.runs.record_notes import PASSED_FOR_TYPE
-
-_LOW_GENES = "low_genes"
-_HIGH_MITO = "high_mito"
 
 
 def _mito_limit(percents: "pd.Series[float]") -> float:
@@ -28,7 +25,7 @@ def _usual_mito(cells: pd.DataFrame, labels: pd.DataFrame, card: ModelCard) -> "
     """
     lineage = labels["best_guess"].map(card.broad_types)
     is_sure = labels["cell_type"].map(card.broad_types) == lineage
-    percents = cells["pct_mito"][cells["qc"].isin([PASS, _HIGH_MITO]) & lineage.notna()]
+    percents = cells["pct_mito"][cells["qc"].isin([PASS, HIGH_MITO]) & lineage.notna()]
     limits = percents.groupby([cells[QC_GROUP], lineage]).transform(_mito_limit)
     return is_sure & (cells["pct_mito"] <= limits.reindex(cells.index))
 
@@ -43,9 +40,9 @@ def qc_by_type(
     qc = cells["qc"]
     readmitted = pd.Series(data=False, index=cells.index)
     if fixed.min_genes is None:
-        readmitted |= (qc == _LOW_GENES) & labels["small_by_nature"].eq(True)
-    if fixed.max_mito is None and QC_GROUP in cells and (qc == _HIGH_MITO).any():
-        readmitted |= (qc == _HIGH_MITO) & _usual_mito(cells, labels, card)
+        readmitted |= (qc == LOW_GENES) & labels["small_by_nature"].eq(True)
+    if fixed.max_mito is None and QC_GROUP in cells and (qc == HIGH_MITO).any():
+        readmitted |= (qc == HIGH_MITO) & _usual_mito(cells, labels, card)
     if readmitted.any():
         lineages = labels["cell_type"][readmitted].map(card.broad_types)
         notes.decisions[PASSED_FOR_TYPE] = lineages.value_counts().to_dict()

@@ -10,6 +10,9 @@ from cellsight.core.errors import InputError, examples
 CELLS = "cells.table"
 USER_COLUMNS = "columns.table"
 PASS = "pass"
+# The faults for which a cell's type can make allowance.
+LOW_GENES = "low_genes"
+HIGH_MITO = "high_mito"
 # The column that numbers the groups of rows which share their QC limits. The first release stored none.
 QC_GROUP = "qc_group"
 

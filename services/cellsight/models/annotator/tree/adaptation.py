@@ -89,13 +89,14 @@ def fit_neighbourhoods(
     batches: Sequence[Cells], network: Network, constants: Constants
 ) -> Neighbourhoods:
     """Each of the sample's batches gets its own gains."""
+    measured = batches[0].measured
     values = np.vstack([network.image.normalise(cells) for cells in batches])
-    projection = _leading_components(values, batches[0].measured, constants.components)
+    projection = _leading_components(values, measured, constants.components)
     places = unit_rows(projection.of(values))
     n_neighbours = min(constants.neighbours, len(values) // _CELLS_PER_NEIGHBOUR + 1)
     neighbours, _ = nearest(places, places, n_neighbours)
 
-    own = np.vstack([network.predict(cells) for cells in batches])
+    own = network.classify(network.image.draw(values, measured))
     # By the neighbours, so that noise doesn't part one population into several lineages.
     lineages = network.taxonomy.likeliest_lineage(own[neighbours].mean(axis=1))
     ends = np.cumsum([len(cells) for cells in batches])[:-1]
