@@ -13,7 +13,7 @@ from sklearn.metrics import f1_score
 from benchmarks.common import WORK, real_data, scratch, target
 from cellsight.models.annotator.anchors import find_anchors, fit_anchors
 from cellsight.models.annotator.drawing import Cells
-from cellsight.runs.embedding import log_normalised
+from cellsight.numerics.normalising import log_normalised
 from cellsight.training.annotator.sctransform import fit_sctransform
 
 HERE = Path(__file__).parent

@@ -55,13 +55,13 @@ def saved(data, path):
 @dataclass(frozen=True)
 class Read:
     values: np.ndarray
-    libraries: pd.DataFrame
+    obs: pd.DataFrame
     genes: pd.DataFrame
     notes: Notes
 
     @property
     def table(self):
-        return pd.DataFrame(self.values, self.libraries["cell_id"], self.genes["name"])
+        return pd.DataFrame(self.values, self.obs["cell_id"], self.genes["name"])
 
 
 def read_counts(path, layer="", genes_in="", cells_per_shard=300):
@@ -72,9 +72,7 @@ def read_counts(path, layer="", genes_in="", cells_per_shard=300):
             work = Workspace(None, Path(folder), Path(folder), notes=notes)
             store_counts(path.name, matrix, scale, work, cells_per_shard)
         counts = StoredCounts(Path(folder).joinpath)
-        return Read(
-            sparse.vstack(list(counts.chunks())).toarray(), counts.libraries, counts.genes, notes
-        )
+        return Read(sparse.vstack(list(counts.chunks())).toarray(), counts.obs, counts.genes, notes)
 
 
 class Steps:

@@ -44,7 +44,7 @@ def assess_cells(task: AssessCells, work: Workspace) -> None:
     options = work.options
     calls = read_table(work.file(task.calls, CALLS)) if task.HasField("calls") else None
     counts = StoredCounts(work.folder(task.counts)) if task.HasField("counts") else None
-    cells = join_sites(calls, counts.libraries if counts else None, notes).assign(reviewed_by="")
+    cells = join_sites(calls, counts.obs if counts else None, notes).assign(reviewed_by="")
     columns = user_columns(task, work, cells, counts)
     cells = add_cells_seen(place_wells(cells, columns, notes), columns, notes)
     cells = species_mix.with_species_shares(cells, counts)

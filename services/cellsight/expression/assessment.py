@@ -50,7 +50,7 @@ def find_faults(
 def _occupancy_faults(cells: pd.DataFrame, verdicts: Verdicts) -> dict[str, Bools]:
     """The reasons to fail that are about what a row held, and not about its library's quality."""
     is_empty = cells["is_empty"].to_numpy()
-    has_library = (cells["library"] >= 0).to_numpy()
+    has_library = (cells["matrix_row"] >= 0).to_numpy()
     has_counts = (cells["n_counts"] > 0).to_numpy()
     held = np.where(verdicts.binding & ~is_empty, verdicts.occupancy, SINGLET)
     return {
@@ -82,7 +82,7 @@ def conclude(
     qc = join_reasons(_occupancy_faults(cells, verdicts) | faults, PASS)
     n_passing = (qc == PASS).sum()
     n_libraries = (~is_empty).sum()
-    if (cells["library"] >= 0).any() and n_passing < n_libraries / 2:
+    if (cells["matrix_row"] >= 0).any() and n_passing < n_libraries / 2:
         notes.warnings.append(f"Only {n_passing:,} of {n_libraries:,} libraries pass QC.")
     return cells.drop(columns=["doubts", "is_control"]).assign(
         doublet_score=verdicts.doublet_score,

@@ -31,7 +31,7 @@ def _read_sample(task: FitCorrection, work: Workspace, counts: StoredCounts) -> 
     options = work.options
     cells = read_table(work.file(task.cells, CELLS))
     # The table's rows that have a library, in the order of the count matrix.
-    library = cells["library"].to_numpy()
+    library = cells["matrix_row"].to_numpy()
     order = np.argsort(library)[np.count_nonzero(library < 0) :]
 
     batches: Ints = np.zeros(len(order), np.int64)
@@ -62,7 +62,7 @@ def fit_correction(task: FitCorrection, work: Workspace) -> None:
     plan = annotator.fit(sample, work.inference, work.notes)
     write_plan(work.out, plan)
 
-    libraries = counts.libraries
+    libraries = counts.obs
     labelled = ((libraries["n_genes"] > 0) & ~libraries["is_empty"]).to_numpy() & of_its_species
     for shard, members in libraries.groupby("shard").indices.items():
         rows = members[labelled[members]]

@@ -12,7 +12,7 @@ _BLANK = {
     **dict.fromkeys(["n_counts", "n_genes", "pct_mito"], np.nan),
     **dict.fromkeys(["image_call", "votes", "doubts", "plate_id"], ""),
     **dict.fromkeys(["is_empty", "is_well", "counted_by_eye"], False),
-    "library": -1,
+    "matrix_row": -1,
 }
 _FROM_LIBRARIES = ["cell_id", "row", "col", "n_counts", "n_genes", "pct_mito", "is_empty"]
 
@@ -41,15 +41,15 @@ def _joined(calls: pd.DataFrame, libraries: pd.DataFrame, notes: Notes) -> pd.Da
 def join_sites(
     calls: pd.DataFrame | None, libraries: pd.DataFrame | None, notes: Notes
 ) -> pd.DataFrame:
-    """Every site and every library once. ``library`` is the row of the count matrix, or -1."""
+    """Every site and every library once. ``matrix_row`` is the row of the count matrix, or -1."""
     if libraries is None:
         assert calls is not None, "A run has a picture or counts"
         table = calls
     else:
-        table = libraries[_FROM_LIBRARIES].assign(library=np.arange(len(libraries)))
+        table = libraries[_FROM_LIBRARIES].assign(matrix_row=np.arange(len(libraries)))
         if calls is not None:
             table = _joined(calls, table, notes)
     table = table.reset_index(drop=True)
     for name, blank in _BLANK.items():
         table[name] = table[name].where(table[name].notna(), blank) if name in table else blank
-    return table.astype({"library": int, "is_empty": bool})
+    return table.astype({"matrix_row": int, "is_empty": bool})

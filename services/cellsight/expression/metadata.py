@@ -112,7 +112,7 @@ def user_columns(
     """The counts' own columns, then the sheet's, the column map's and the metadata's. Sets ``sample``."""
     columns = pd.DataFrame(index=cells.index)
     if counts is not None:
-        columns = counts.attributes.reindex(cells["library"]).set_axis(cells.index)
+        columns = counts.attributes.reindex(cells["matrix_row"]).set_axis(cells.index)
     cells["sample"] = task.sample
     cells["is_control"] = False
     own_samples = _own_samples(columns)

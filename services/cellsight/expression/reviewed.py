@@ -31,7 +31,7 @@ def with_calls(cells: pd.DataFrame, decisions: Mapping[str, Decision]) -> pd.Dat
     calls = [str(decision.call) for decision in decided]
     cells.loc[rows.index, "qc"] = [
         _qc_with(call, qc, has_library=library >= 0)
-        for call, qc, library in zip(calls, rows["qc"], rows["library"], strict=True)
+        for call, qc, library in zip(calls, rows["qc"], rows["matrix_row"], strict=True)
     ]
     cells.loc[rows.index, "occupancy"] = calls
     cells.loc[rows.index, "occupancy_confidence"] = 1.0

@@ -21,9 +21,9 @@ _FEWEST_COUNTS = 100
 
 def with_species_shares(cells: pd.DataFrame, counts: StoredCounts | None) -> pd.DataFrame:
     """``cells`` with ``pct_human`` and ``pct_mouse``, if the counts are against both genomes."""
-    if counts is None or not set(SPECIES_SHARES.values()) <= set(counts.libraries):
+    if counts is None or not set(SPECIES_SHARES.values()) <= set(counts.obs):
         return cells
-    shares = counts.libraries[list(SPECIES_SHARES.values())].reindex(cells["library"])
+    shares = counts.obs[list(SPECIES_SHARES.values())].reindex(cells["matrix_row"])
     return cells.join(shares.set_axis(cells.index))
 
 
@@ -63,9 +63,9 @@ def species_faults(cells: pd.DataFrame, counts: StoredCounts | None) -> dict[str
 
 def species_to_label(sample: Sample, counts: StoredCounts) -> str:
     """The sample's species. For human and mouse together, that of most cells."""
-    if sample.species != MIXED or not _has_shares(counts.libraries):
+    if sample.species != MIXED or not _has_shares(counts.obs):
         return sample.species
-    species = pure_species(counts.libraries)
+    species = pure_species(counts.obs)
     return max(SPECIES_SHARES, key=lambda name: int((species == name).sum()))
 
 
@@ -73,9 +73,9 @@ def for_one_species(
     sample: Sample, species: str, counts: StoredCounts, notes: Notes
 ) -> tuple[Sample, Bools]:
     """What a model for ``species`` may see of the sample, and which libraries it may label."""
-    if not _has_shares(counts.libraries) or species not in SPECIES_SHARES:
-        return sample, np.ones(len(counts.libraries), bool)
-    is_of_another = ~np.isin(pure_species(counts.libraries), [species, ""])
+    if not _has_shares(counts.obs) or species not in SPECIES_SHARES:
+        return sample, np.ones(len(counts.obs), bool)
+    is_of_another = ~np.isin(pure_species(counts.obs), [species, ""])
     if sample.species != MIXED:
         return sample, ~is_of_another
     [other] = set(SPECIES_SHARES) - {species}

@@ -5,7 +5,8 @@ import numpy as np
 from cellsight.core.threads import side_by_side
 from cellsight.models.annotator.bundle import open_annotator
 from cellsight.models.annotator.protocol import Arrays, Drawer
-from cellsight.runs.artifacts.counts import StoredCounts, row_range
+from cellsight.numerics.sparse_rows import row_range
+from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.artifacts.plan import (
     DRAWN,
     PLAN,

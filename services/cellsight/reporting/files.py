@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellsight.reporting.analysis.results import Analysis
 from cellsight.runs import outputs
+from cellsight.runs.artifacts.analysis import Analysis
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

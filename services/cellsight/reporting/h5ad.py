@@ -13,9 +13,9 @@ from scipy import sparse
 from cellsight.core.arrays import Ints
 from cellsight.core.hdf5 import create_hdf5
 from cellsight.core.names import unique_names
-from cellsight.reporting.analysis.results import Analysis
 from cellsight.reporting.gathered import Results
 from cellsight.reporting.h5ad_counts import write_counts
+from cellsight.runs.artifacts.analysis import Analysis
 from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.record_notes import CARD_IN_UNS, RECORD_IN_UNS
 
@@ -87,7 +87,7 @@ def _scanpy_parts(analysis: Analysis) -> dict[str, dict[str, Any]]:
 
 
 def _in_order(counts: StoredCounts, library: Ints) -> Iterator[sparse.csr_array]:
-    if np.array_equal(library, np.arange(len(counts.libraries))):
+    if np.array_equal(library, np.arange(len(counts.obs))):
         yield from counts.chunks()
         return
     # Only a chip's rows are reordered, and a chip is small. A site with no library gets zeros.
@@ -114,7 +114,7 @@ def write_h5ad(
 
     with create_hdf5(path) as root:
         root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
-        rows = _in_order(counts, table["library"].to_numpy())
+        rows = _in_order(counts, table["matrix_row"].to_numpy())
         write_counts(
             root, rows, (len(table), len(counts.genes)), compress=run.work.runtime.compresses
         )

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from cellsight.runs.embedding import COMPONENTS, VARIABLE_GENES
+from cellsight.numerics.pca import COMPONENTS
+from cellsight.numerics.variable_genes import VARIABLE_GENES
 from cellsight.runs.record_notes import CALLING_METHODS, PASSED_FOR_TYPE
 
 Record = Mapping[str, Any]

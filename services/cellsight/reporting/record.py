@@ -26,7 +26,7 @@ from cellsight.v1.tasks_pb2 import RunSpec
 from cellsight.version import VERSION
 
 FORMAT_VERSION = 1
-_LIBRARIES = (
+_PACKAGES = (
     "numpy",
     "scipy",
     "pandas",
@@ -55,7 +55,7 @@ def _versions() -> dict[str, str]:
     return {
         "cellsight": VERSION,
         "python": platform.python_version(),
-        **{name: metadata.version(name) for name in _LIBRARIES},
+        **{name: metadata.version(name) for name in _PACKAGES},
     }
 
 

@@ -16,7 +16,7 @@ from cellsight.runs.columns import with_blanks
 
 def _doubts(cells: pd.DataFrame, two_types: Ints) -> "pd.Series[str]":
     """``needs_review``, with a reason added for unreviewed singlets that look like two types."""
-    mixed = cells["library"].isin(two_types)
+    mixed = cells["matrix_row"].isin(two_types)
     mixed &= (cells["occupancy"] == SINGLET) & (cells["reviewed_by"] == "")
     doubts = cells["needs_review"].copy()
     doubts[mixed] = (doubts[mixed] + ";two types' markers").str.lstrip(";")
@@ -35,7 +35,7 @@ def labelled(
 
     Their QC allows for their types, but for the limits that the user ``fixed``.
     """
-    own = labels.set_index("library").reindex(cells["library"]).set_axis(cells.index)
+    own = labels.set_index("matrix_row").reindex(cells["matrix_row"]).set_axis(cells.index)
     qc = qc_by_type(cells, own, card, fixed, notes)
     named = (qc == PASS) & own["best_guess"].notna()
     cell_type = own["cell_type"].where(named, "")
@@ -54,7 +54,7 @@ def labelled(
 
 def row_probabilities(cells: pd.DataFrame, labels: pd.DataFrame, probabilities: Floats) -> Floats:
     """(rows, classes) for each row of the results, and NaN where it has none."""
-    place = pd.Index(labels["library"]).get_indexer(pd.Index(cells["library"]))
+    place = pd.Index(labels["matrix_row"]).get_indexer(pd.Index(cells["matrix_row"]))
     if np.array_equal(place, np.arange(len(probabilities))):
         # The usual case, in which a million cells are spared a copy.
         return probabilities

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from cellsight.reporting.analysis.results import Analysis
 from cellsight.reporting.empty_droplets import restore_empty_droplets
 from cellsight.reporting.files import write_analysis, write_csv, write_json
 from cellsight.reporting.gathered import Results
@@ -17,6 +16,7 @@ from cellsight.reporting.page.evidence import collect_evidence
 from cellsight.reporting.page.report import render_report
 from cellsight.reporting.released_labels import upgrade_labels
 from cellsight.runs import outputs
+from cellsight.runs.artifacts.analysis import Analysis
 from cellsight.runs.columns import public
 from cellsight.runs.workspace import Workspace
 from cellsight.v1.tasks_pb2 import WriteReport, WriteResults
@@ -51,7 +51,7 @@ def write_report(task: WriteReport, work: Workspace) -> None:
     analysis = Analysis(run.table)
     if run.counts and work.options.analysis:
         # igraph is slow to import, which a run without the analysis is spared.
-        from cellsight.reporting.analysis.steps import analyse
+        from cellsight.analysis.steps import analyse
 
         is_counts = work.notes_of(task.inputs.counts).decisions.get("is_counts", True)
         analysis = analyse(

@@ -54,6 +54,10 @@ RESULT_COLUMNS = (
     Column("pseudotime", "decimal", optional=True),
     Column("pct_human", "decimal", decimals=2, optional=True),
     Column("pct_mouse", "decimal", decimals=2, optional=True),
+    Column("population"),
+    Column("population_ontology_id"),
+    Column("lane"),
+    Column("sample_confidence", "decimal"),
 )
 COLUMN_NAMES = tuple(column.name for column in RESULT_COLUMNS)
 TEXT_COLUMNS = tuple(column.name for column in RESULT_COLUMNS if column.kind == "text")

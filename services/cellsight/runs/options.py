@@ -50,11 +50,13 @@ def _as_path(value: str | Path | None) -> Path | None:
 
 
 _IS_PATH = AfterValidator(_as_path)
-_LIBRARIES = ("counts", "fastq")
+_EXPRESSION = ("counts", "fastq")
 _PICTURE = Use(read_by=("ingest_picture",), needs=("image",), panel="Picture")
 _READING = Use(read_by=("ingest_counts",), needs=("counts",), panel="Counts")
-_QUALITY = Use(read_by=("assess_cells",), needs=_LIBRARIES, panel="Quality")
-_ANALYSIS = Use(needs=_LIBRARIES, panel="Analysis", of_analysis=True)
+_QUALITY = Use(read_by=("assess_cells",), needs=_EXPRESSION, panel="Quality")
+_LANES = Use(read_by=("assess_cells",), needs=("counts",), panel="Lanes")
+_COMPARISON = Use(needs=("compare",), panel="Analysis", of_analysis=True)
+_ANALYSIS = Use(needs=_EXPRESSION, panel="Analysis", of_analysis=True)
 
 File = Annotated[str | Path | None, _IS_PATH]
 Side = Annotated[int, Field(ge=1, le=100)]
@@ -63,6 +65,7 @@ Genes = Annotated[int, Field(ge=0, le=1_000_000)]
 Decimal = Annotated[float, BeforeValidator(_decimal)]
 Grid = Annotated[tuple[Side, Side], _split_on(r"\s*[xX]\s*")]
 Margins = Annotated[tuple[Margin, Margin, Margin, Margin], _split_on(r"[,; ]+")]
+Names = Annotated[tuple[str, ...], _split_on(r"\s*,\s*")]
 Correction = Annotated[Literal["auto", "none", "cca", "harmony", "combat"], BeforeValidator(_lower)]
 Orientation = Annotated[Literal["", "rows", "columns"], BeforeValidator(_lower)]
 
@@ -74,7 +77,7 @@ class RunOptions(BaseModel):
 
     image: File = Field(default=None, description="A snapshot, or a folder of blocks or crops.")
     counts: File = Field(default=None, description="A count matrix: a file or a folder.")
-    annotator: Annotated[str | Path | None, Use(needs=_LIBRARIES)] = Field(
+    annotator: Annotated[str | Path | None, Use(needs=_EXPRESSION)] = Field(
         default=None,
         description="atlas, pbmc, a bundle's folder or a CellTypist .pkl. Without one there are no types.",
     )
@@ -139,6 +142,21 @@ class RunOptions(BaseModel):
         default=None, description="A table of each chip column's sample."
     )
 
+    lane_key: Annotated[str, _LANES] = Field(
+        default="", description="A column that says which cells were captured together."
+    )
+    tags: Annotated[File, _LANES] = Field(
+        default=None,
+        description="A table of tag, sample and any metadata; or Cell Ranger multi's config.",
+    )
+    tag_counts: Annotated[File, Use(needs=("tags",), panel="Lanes")] = Field(
+        default=None,
+        description="Where the counts lack the tags: a table of them, or CITE-seq-Count's folder.",
+    )
+    assignments: Annotated[File, _LANES] = Field(
+        default=None, description="Calls of vireo, souporcell, demuxlet or Cell Ranger."
+    )
+
     min_genes: Annotated[Genes | None, _QUALITY] = Field(
         default=None, description="A fixed QC limit; the paper's is 300."
     )
@@ -149,7 +167,7 @@ class RunOptions(BaseModel):
         default=None, ge=0, le=100, description="A fixed QC limit in percent; the paper's is 15."
     )
     doublet_rate: Annotated[
-        Decimal | None, Use(read_by=("call_doublets",), needs=_LIBRARIES, panel="Quality")
+        Decimal | None, Use(read_by=("call_doublets",), needs=_EXPRESSION, panel="Quality")
     ] = Field(
         default=None,
         gt=0,
@@ -174,13 +192,25 @@ class RunOptions(BaseModel):
         default=0.5, gt=0, le=20, description="Of the clusters: higher gives more; 0.5 by default."
     )
     compare: Annotated[
-        str, Use(read_by=("assess_cells",), needs=_LIBRARIES, panel="Analysis", of_analysis=True)
+        str, Use(read_by=("assess_cells",), needs=_EXPRESSION, panel="Analysis", of_analysis=True)
     ] = Field(default="", description="A column of conditions to compare within each cell type.")
     baseline: Annotated[
         str, Use(read_by=("assess_cells",), needs=("compare",), panel="Analysis", of_analysis=True)
     ] = Field(
         default="",
         description="The condition that the others are compared with; the first by default.",
+    )
+    replicate: Annotated[str, _COMPARISON] = Field(
+        default="", description="The column that names the individuals, such as donors."
+    )
+    covariates: Annotated[Names, _COMPARISON] = Field(
+        default=(), description="COLUMN[,COLUMN...] to adjust the comparison for."
+    )
+    populations: Annotated[str, _ANALYSIS] = Field(
+        default="", description="Compare and draw by this column: cluster, or your own labels."
+    )
+    integration: Annotated[bool, _ANALYSIS] = Field(
+        default=True, description="Bring the samples together on the map."
     )
     trajectory_root: Annotated[str, _ANALYSIS] = Field(
         default="", description="The type, or cluster, that pseudotime starts from."
@@ -196,6 +226,8 @@ USES = {option: _use_of(option) for option in RunOptions.model_fields}
 PATH_OPTIONS = tuple(
     option for option, field in RunOptions.model_fields.items() if _IS_PATH in field.metadata
 )
+# As a value of --annotator.
+NO_ANNOTATOR = "none"
 MODEL_OPTIONS = ("detector", "annotator")
 ANALYSIS_OPTIONS = tuple(option for option, use in USES.items() if use.of_analysis)
 # Files, models and the sample's name have places of their own in a run's spec.
@@ -251,9 +283,9 @@ def option_faults(given: Mapping[str, Any]) -> list[tuple[str, str]]:
         faults = _contradictions(RunOptions.model_validate(given), present)
     except ValidationError as error:
         faults = _value_faults(given, error)
-    if present.isdisjoint({"image", *_LIBRARIES}):
+    if present.isdisjoint({"image", *_EXPRESSION}):
         return [*faults, ("counts", "is needed, or else an image or FASTQ files")]
-    if present.issuperset(_LIBRARIES):
+    if present.issuperset(_EXPRESSION):
         faults.append(("fastq", "can't be given together with counts"))
     if "fastq" in present:
         for option in ("columns", "index", "tx2gene"):

@@ -93,6 +93,9 @@ def inputs_of(spec: pb.RunSpec) -> dict[str, pb.Source]:
         "tx2gene": spec.reads.tx2gene,
         "columns": spec.columns,
         "metadata": spec.metadata,
+        "tags": spec.tags,
+        "tag_counts": spec.tag_counts,
+        "assignments": spec.assignments,
         "reviews": spec.reviews,
     } | {f"sample {member.name}": member for member in spec.members}
     return {role: source for role, source in inputs.items() if source.digest}
@@ -205,6 +208,7 @@ class _Planner:
             return {role: made[role].outputs for role in roles if role in made}
 
         assess = self.given("sample", "columns", "metadata", "attributes")
+        assess |= self.given("tags", "tag_counts", "assignments")
         made["cells"] = self.need(assess_cells=assess | of("calls", "counts"))
         if self.spec.HasField("annotator"):
             made |= self.labels(made["counts"], made["cells"])

@@ -54,8 +54,8 @@ def _present(run: StoredRun) -> pd.DataFrame:
     cells = run.cells
     source = cells
     if run.has("labels"):
-        labels = read_labels(partial(run.file, "labels")).set_index("library")
-        source = labels.reindex(cells["library"]).set_axis(cells.index)
+        labels = read_labels(partial(run.file, "labels")).set_index("matrix_row")
+        source = labels.reindex(cells["matrix_row"]).set_axis(cells.index)
     present = source.reindex(columns=["cell_type", *_SIGNS_OF_AGE]).astype(object).fillna("")
     decided = run.reviews.about(run.subjects.accepted).types_in_force(cells["cell_id"])
     is_decided = decided["cell_type"] != ""

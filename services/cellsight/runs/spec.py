@@ -10,7 +10,7 @@ from cellsight.core.settings import Settings
 from cellsight.models.annotator.manifest import AnnotatorManifest
 from cellsight.models.detector.bundle import DetectorManifest
 from cellsight.models.format import Manifest, open_bundle
-from cellsight.runs.options import RunOptions
+from cellsight.runs.options import NO_ANNOTATOR, RunOptions
 from cellsight.runs.sources import pin
 from cellsight.runs.task_options import stored_options
 from cellsight.v1 import tasks_pb2 as pb
@@ -69,6 +69,9 @@ def make_spec(
         (options.tx2gene, spec.reads.tx2gene),
         (options.columns, spec.columns),
         (options.metadata, spec.metadata),
+        (options.tags, spec.tags),
+        (options.tag_counts, spec.tag_counts),
+        (options.assignments, spec.assignments),
     ):
         if path is not None:
             source.CopyFrom(pin_file(Path(path)))
@@ -80,7 +83,7 @@ def make_spec(
         threshold = options.threshold or manifest.threshold
         spec.options = stored_options(options.model_copy(update={"threshold": threshold}))
     types = None
-    if options.annotator:
+    if options.annotator and options.annotator != NO_ANNOTATOR:
         source, manifest = pin_model(options.annotator, AnnotatorManifest)
         spec.annotator.CopyFrom(source)
         types = [*manifest.classes, *manifest.broader_types]

@@ -96,7 +96,7 @@ class StageOutputs(_message.Message):
     def __init__(self, outputs: _Optional[_Mapping[str, Artifacts]] = ..., seconds: _Optional[_Mapping[str, float]] = ..., released_results: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class RunSpec(_message.Message):
-    __slots__ = ("sample", "picture", "counts", "reads", "columns", "metadata", "reviews", "detector", "annotator", "cells_per_shard", "crops_per_shard", "attributes", "members", "note", "options", "stored", "detector_card")
+    __slots__ = ("sample", "picture", "counts", "reads", "columns", "metadata", "reviews", "detector", "annotator", "cells_per_shard", "crops_per_shard", "attributes", "members", "note", "options", "stored", "detector_card", "tags", "tag_counts", "assignments")
     class AttributesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -121,6 +121,9 @@ class RunSpec(_message.Message):
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     STORED_FIELD_NUMBER: _ClassVar[int]
     DETECTOR_CARD_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    TAG_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    ASSIGNMENTS_FIELD_NUMBER: _ClassVar[int]
     sample: str
     picture: PictureInput
     counts: CountsInput
@@ -138,7 +141,10 @@ class RunSpec(_message.Message):
     options: str
     stored: StageOutputs
     detector_card: str
-    def __init__(self, sample: _Optional[str] = ..., picture: _Optional[_Union[PictureInput, _Mapping]] = ..., counts: _Optional[_Union[CountsInput, _Mapping]] = ..., reads: _Optional[_Union[ReadsInput, _Mapping]] = ..., columns: _Optional[_Union[Source, _Mapping]] = ..., metadata: _Optional[_Union[Source, _Mapping]] = ..., reviews: _Optional[_Union[Source, _Mapping]] = ..., detector: _Optional[_Union[Source, _Mapping]] = ..., annotator: _Optional[_Union[Source, _Mapping]] = ..., cells_per_shard: _Optional[int] = ..., crops_per_shard: _Optional[int] = ..., attributes: _Optional[_Mapping[str, str]] = ..., members: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., note: _Optional[str] = ..., options: _Optional[str] = ..., stored: _Optional[_Union[StageOutputs, _Mapping]] = ..., detector_card: _Optional[str] = ...) -> None: ...
+    tags: Source
+    tag_counts: Source
+    assignments: Source
+    def __init__(self, sample: _Optional[str] = ..., picture: _Optional[_Union[PictureInput, _Mapping]] = ..., counts: _Optional[_Union[CountsInput, _Mapping]] = ..., reads: _Optional[_Union[ReadsInput, _Mapping]] = ..., columns: _Optional[_Union[Source, _Mapping]] = ..., metadata: _Optional[_Union[Source, _Mapping]] = ..., reviews: _Optional[_Union[Source, _Mapping]] = ..., detector: _Optional[_Union[Source, _Mapping]] = ..., annotator: _Optional[_Union[Source, _Mapping]] = ..., cells_per_shard: _Optional[int] = ..., crops_per_shard: _Optional[int] = ..., attributes: _Optional[_Mapping[str, str]] = ..., members: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., note: _Optional[str] = ..., options: _Optional[str] = ..., stored: _Optional[_Union[StageOutputs, _Mapping]] = ..., detector_card: _Optional[str] = ..., tags: _Optional[_Union[Source, _Mapping]] = ..., tag_counts: _Optional[_Union[Source, _Mapping]] = ..., assignments: _Optional[_Union[Source, _Mapping]] = ...) -> None: ...
 
 class IngestPicture(_message.Message):
     __slots__ = ("picture", "crops_per_shard")
@@ -209,7 +215,7 @@ class CallSites(_message.Message):
     def __init__(self, sites: _Optional[_Union[Artifacts, _Mapping]] = ..., detections: _Optional[_Iterable[_Union[Artifacts, _Mapping]]] = ...) -> None: ...
 
 class AssessCells(_message.Message):
-    __slots__ = ("sample", "calls", "counts", "columns", "metadata", "attributes")
+    __slots__ = ("sample", "calls", "counts", "columns", "metadata", "attributes", "tags", "tag_counts", "assignments")
     class AttributesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -223,13 +229,19 @@ class AssessCells(_message.Message):
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     METADATA_FIELD_NUMBER: _ClassVar[int]
     ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    TAG_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    ASSIGNMENTS_FIELD_NUMBER: _ClassVar[int]
     sample: str
     calls: Artifacts
     counts: Artifacts
     columns: Source
     metadata: Source
     attributes: _containers.ScalarMap[str, str]
-    def __init__(self, sample: _Optional[str] = ..., calls: _Optional[_Union[Artifacts, _Mapping]] = ..., counts: _Optional[_Union[Artifacts, _Mapping]] = ..., columns: _Optional[_Union[Source, _Mapping]] = ..., metadata: _Optional[_Union[Source, _Mapping]] = ..., attributes: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    tags: Source
+    tag_counts: Source
+    assignments: Source
+    def __init__(self, sample: _Optional[str] = ..., calls: _Optional[_Union[Artifacts, _Mapping]] = ..., counts: _Optional[_Union[Artifacts, _Mapping]] = ..., columns: _Optional[_Union[Source, _Mapping]] = ..., metadata: _Optional[_Union[Source, _Mapping]] = ..., attributes: _Optional[_Mapping[str, str]] = ..., tags: _Optional[_Union[Source, _Mapping]] = ..., tag_counts: _Optional[_Union[Source, _Mapping]] = ..., assignments: _Optional[_Union[Source, _Mapping]] = ...) -> None: ...
 
 class FitCorrection(_message.Message):
     __slots__ = ("counts", "cells", "annotator")

@@ -9,23 +9,19 @@ import pandas as pd
 from scipy import sparse
 from sklearn.metrics import adjusted_mutual_info_score
 
+from cellsight.analysis.deseq import deseq
+from cellsight.analysis.steps import FEWEST_CELLS
+from cellsight.analysis.structure import CellGraph
 from cellsight.core.arrays import Array, Bools
 from cellsight.core.chip.sites import SINGLET
 from cellsight.core.errors import InputError, reading
 from cellsight.ingest.counts.matrix import text_column
-from cellsight.reporting.analysis.deseq import deseq
-from cellsight.reporting.analysis.steps import FEWEST_CELLS
-from cellsight.reporting.analysis.structure import CellGraph
+from cellsight.numerics.normalising import expression_of, log_normalised
+from cellsight.numerics.pca import Embedding
+from cellsight.numerics.variable_genes import VARIABLE_GENES, variable_genes
 from cellsight.runs import outputs
 from cellsight.runs.artifacts.cells import PASS
 from cellsight.runs.columns import COLUMN_NAMES
-from cellsight.runs.embedding import (
-    VARIABLE_GENES,
-    Embedding,
-    expression_of,
-    log_normalised,
-    variable_genes,
-)
 from cellsight.runs.options import RunOptions
 
 _MOST_CELLS = 2000

@@ -84,7 +84,7 @@ def _from_counts(scores: pd.DataFrame, verdicts: Verdicts, reasons: Array) -> No
 def _check(sites: pd.DataFrame, layout: Layout) -> ChipCheck:
     if not sites["image_call"].isin(CALLS).any():
         return ChipCheck(None, why_not="there is no picture, and no column cells_seen")
-    if not (sites["library"] >= 0).any():
+    if not (sites["matrix_row"] >= 0).any():
         return ChipCheck(None, why_not="there are no counts")
     if sites["row"].isna().all():
         return ChipCheck(None, why_not="the libraries' wells are unknown")
@@ -100,7 +100,7 @@ def chip_verdicts(cells: pd.DataFrame, notes: Notes, *, umis: bool) -> Verdicts:
     checks = {str(plate): _check(own, layout) for plate, own in sites.groupby("plate_id")}
 
     # A C1 HT chip takes a sample in each half or column, where a plate is compared as a whole.
-    libraries = sites[sites["library"] >= 0]
+    libraries = sites[sites["matrix_row"] >= 0]
     libraries = libraries.assign(size_on_plate=_plate_sizes(libraries))
     peers = libraries["sample" if layout.name == C1_HT.name else "plate_id"]
     scores = c1_scores(libraries[["n_counts", "n_genes"]].assign(chip=peers), umis=umis)

@@ -8,9 +8,9 @@ always more like a doublet.
 import numpy as np
 
 from cellsight.core.arrays import Array, Floats, Ints
-from cellsight.core.neighbours import nearest
 from cellsight.expression.droplets.artificial import Pairs
-from cellsight.runs.embedding import principal_axes
+from cellsight.numerics.neighbours import nearest
+from cellsight.numerics.pca import principal_axes
 
 # As in scDblFinder (Germain et al. 2021).
 _COMPONENTS = 20

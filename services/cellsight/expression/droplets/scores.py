@@ -7,7 +7,8 @@ from cellsight.core.arrays import Array, Floats, Ints
 from cellsight.expression.droplets.artificial import artificial_doublets
 from cellsight.expression.droplets.classifier import fit_classifier
 from cellsight.expression.droplets.evidence import ExclusiveGenes, Neighbourhoods, TypeMixtures
-from cellsight.runs.embedding import log_normalised, variable_genes
+from cellsight.numerics.normalising import log_normalised
+from cellsight.numerics.variable_genes import variable_genes
 
 _GENES = 1000
 # There is a pair for each cell. A small library gets more, up to a limit for each of its cells.

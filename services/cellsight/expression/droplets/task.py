@@ -25,7 +25,7 @@ def _lineages(task: CallDoublets, work: Workspace, n_rows: int) -> Array:
         labels = read_labels(work.folder(task.labels))
         broad_types = read_card(work.folder(task.labels)).broad_types
         guesses = labels["best_guess"]
-        lineages[labels["library"]] = guesses.map(broad_types).fillna(guesses)
+        lineages[labels["matrix_row"]] = guesses.map(broad_types).fillna(guesses)
     return lineages
 
 

@@ -11,7 +11,7 @@ from cellsight.expression.droplets.scores import DoubletModel, can_fit
 from cellsight.expression.verdicts import note_unassessed
 from cellsight.runs.artifacts.cells import PASS
 from cellsight.runs.artifacts.counts import StoredCounts
-from cellsight.runs.embedding import gene_chunks, gene_counts
+from cellsight.runs.artifacts.gene_counts import gene_chunks, gene_counts
 
 FEWEST_CELLS = 100
 _FEWEST_PASSING = 50

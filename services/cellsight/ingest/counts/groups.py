@@ -18,7 +18,7 @@ from cellsight.ingest.counts.features import describe_features
 from cellsight.ingest.counts.group_records import note_members
 from cellsight.ingest.counts.matrix import Matrix
 from cellsight.runs.artifacts.cells import CELLS, USER_COLUMNS
-from cellsight.runs.artifacts.counts import LIBRARIES, write_shards
+from cellsight.runs.artifacts.counts import OBS, write_shards
 from cellsight.runs.artifacts.tables import write_table
 from cellsight.runs.columns import COLUMN_NAMES
 from cellsight.runs.conditions import MEMBER
@@ -111,7 +111,7 @@ def _write_cells(members: Mapping[str, Matrix], folder: Path) -> "pd.Series[str]
     table = pd.concat(tables, ignore_index=True)
     cells = table.filter(COLUMN_NAMES).drop(columns="pseudotime", errors="ignore")
     # Sites of several chips have no one map.
-    cells = cells.assign(row=np.nan, col=np.nan, votes="", library=table.index)
+    cells = cells.assign(row=np.nan, col=np.nan, votes="", matrix_row=table.index)
     cells[MEMBER] = np.repeat(list(members), [len(own) for own in tables])
     write_table(folder / CELLS, cells)
     write_table(folder / USER_COLUMNS, table.drop(columns=list(COLUMN_NAMES), errors="ignore"))
@@ -129,5 +129,5 @@ def merge_results(
         note_members(roots, notes)
         matrices = {name: read_store(name, root)[0] for name, root in roots.items()}
         libraries = _merge_counts(matrices, folder, notes, cells_per_shard)
-    write_table(folder / LIBRARIES, libraries.assign(cell_id=_write_cells(matrices, folder)))
+    write_table(folder / OBS, libraries.assign(cell_id=_write_cells(matrices, folder)))
     return int(libraries["shard"].max()) + 1

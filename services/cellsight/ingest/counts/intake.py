@@ -24,7 +24,7 @@ from cellsight.ingest.counts.scale import FRACTIONAL, Kind, Scale
 from cellsight.runs.artifacts.barcodes import write_barcodes
 from cellsight.runs.artifacts.counts import (
     ATTRIBUTES,
-    LIBRARIES,
+    OBS,
     POSITION,
     write_cell_shards,
     write_shards,
@@ -156,7 +156,7 @@ def store_counts(
 
     notes.decisions.setdefault("umis", libraries.look_like_umis(metrics))
     table = pd.concat([libraries.chip_sites(barcodes.tolist()), metrics], axis=1)
-    write_table(work.out / LIBRARIES, table.assign(is_empty=False))
+    write_table(work.out / OBS, table.assign(is_empty=False))
     write_table(work.out / ATTRIBUTES, attributes)
     return int(table["shard"].max()) + 1
 

@@ -5,9 +5,9 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from cellsight.core.arrays import Bools, Floats, Ints
-from cellsight.core.neighbours import nearest, unit_rows
 from cellsight.models.annotator.components import principal_components
 from cellsight.models.annotator.correction import Correction, ShiftField
+from cellsight.numerics.neighbours import nearest, unit_rows
 
 # Seurat's defaults.
 _DIMENSIONS, _K_ANCHOR, _K_FILTER, _K_SCORE, _K_WEIGHT, _TOP_GENES = 30, 5, 200, 30, 100, 200

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from cellsight.core.arrays import Floats
-from cellsight.core.neighbours import nearest, unit_rows
 from cellsight.models.annotator.drawing import Cells
 from cellsight.models.annotator.flat.gene_model import GeneModel
+from cellsight.numerics.neighbours import nearest, unit_rows
 
 
 @dataclass(frozen=True)

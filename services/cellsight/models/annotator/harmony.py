@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from cellsight.core.arrays import Bools, Floats
-from cellsight.core.neighbours import nearest
 from cellsight.models.annotator.components import principal_components
 from cellsight.models.annotator.correction import Correction, ShiftField
+from cellsight.numerics.neighbours import nearest
 
 
 def fit_harmony(reference: Floats, query: Floats, measured: Bools) -> Correction:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from cellsight.core import limits
-from cellsight.reporting.analysis.results import Analysis
 from cellsight.reporting.gathered import Results
 from cellsight.reporting.page import figures, pictures
 from cellsight.reporting.page.cell_types import describe_types, found_markers
 from cellsight.reporting.page.gene_levels import GeneLevels, best_first, read_gene_levels
 from cellsight.reporting.page.listing import MOST_ON_MAP, Listing, choose_rows
+from cellsight.runs.artifacts.analysis import Analysis
 from cellsight.runs.artifacts.plan import MEAN_IMAGES
 from cellsight.runs.artifacts.sites import BOXES, CORNERS, SITES, all_crops
 from cellsight.runs.artifacts.tables import read_table
@@ -58,7 +58,7 @@ def _listing(run: Results, analysis: Analysis, genes: list[str]) -> Listing:
     results = table.iloc[positions]
     levels = GeneLevels.none(len(positions))
     if run.counts:
-        levels = read_gene_levels(run.counts, results["library"].to_numpy(int), genes)
+        levels = read_gene_levels(run.counts, results["matrix_row"].to_numpy(int), genes)
     probabilities = run.obsm.get("probabilities")
     return Listing(
         positions=positions,

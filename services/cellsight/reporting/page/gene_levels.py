@@ -58,7 +58,7 @@ def read_gene_levels(counts: StoredCounts, libraries: Ints, wanted: list[str]) -
     levels = np.zeros((len(features), len(libraries)), np.uint8)
     sequenced = np.flatnonzero(libraries >= 0)
     in_matrix_order = sequenced[np.argsort(libraries[sequenced])]
-    totals = counts.libraries["n_counts"].to_numpy()
+    totals = counts.obs["n_counts"].to_numpy()
     start = 0
     for chunk in counts.chunks(libraries[in_matrix_order]):
         found = chunk[:, list(features.values())].tocoo()

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from cellsight.reporting.analysis.results import Analysis
 from cellsight.reporting.methods import methods_paragraph
 from cellsight.reporting.page import figures
 from cellsight.reporting.page.cell_types import found_markers
@@ -14,6 +13,7 @@ from cellsight.reporting.page.census import take_census
 from cellsight.reporting.page.evidence import Evidence
 from cellsight.reporting.page.payload import pack_payload
 from cellsight.reporting.page.templates import TEMPLATES, import_map
+from cellsight.runs.artifacts.analysis import Analysis
 from cellsight.runs.samplesheet import folder_name
 
 _PROVENANCE = ("decisions", "inputs", "models", "settings", "versions", "timings")

@@ -15,7 +15,7 @@ from cellsight.core.threads import read_ahead
 from cellsight.runs.artifacts.barcodes import StoredBarcodes
 from cellsight.runs.artifacts.tables import column_titles, read_table, write_table
 
-LIBRARIES = "libraries.table"
+OBS = "obs.table"
 GENES = "genes.table"
 ATTRIBUTES = "attributes.table"
 # A library's row in the input. The table has this column only if empty droplets were set apart.
@@ -56,14 +56,6 @@ def _read_shard(path: Path, rows: Ints | None = None) -> sparse.csr_array:
         indptr = np.append(0, np.cumsum(np.diff(indptr)[rows])).astype(indptr.dtype)
     arrays = data.astype(np.float32, copy=False), indices.astype(np.int32, copy=False), indptr
     return sparse.csr_array(arrays, shape=(len(indptr) - 1, n_genes))
-
-
-def row_range(matrix: sparse.csr_array, rows: slice) -> sparse.csr_array:
-    """``matrix[rows]``, without SciPy's look at the column of every value."""
-    pointers = matrix.indptr[rows.start : rows.stop + 1]
-    span = slice(pointers[0], pointers[-1])
-    arrays = matrix.data[span], matrix.indices[span], pointers - pointers[0]
-    return sparse.csr_array(arrays, (len(pointers) - 1, matrix.shape[1]))
 
 
 def _row_sums(values: Array, indptr: Ints, dtype: type) -> Array:
@@ -155,27 +147,27 @@ class StoredCounts:
         return read_table(self._file(GENES))
 
     @cached_property
-    def libraries(self) -> pd.DataFrame:
+    def obs(self) -> pd.DataFrame:
         """``cell_id``, ``shard`` and the metrics, a row for each row of the matrix.
 
         ``is_empty`` is true only in what the first release stored, which kept empty droplets here.
         """
-        return read_table(self._file(LIBRARIES))
+        return read_table(self._file(OBS))
 
     @cached_property
     def attributes(self) -> pd.DataFrame:
         """The input's own columns about each library."""
-        return read_table(self._file(ATTRIBUTES)).reindex(self.libraries.index)
+        return read_table(self._file(ATTRIBUTES)).reindex(self.obs.index)
 
     @cached_property
     def _has_droplets_apart(self) -> bool:
         # Only the titles are read, since a task on one shard needs no table of a million libraries.
-        return POSITION in column_titles(self._file(LIBRARIES))
+        return POSITION in column_titles(self._file(OBS))
 
     @property
     def positions(self) -> Ints:
         """Each library's row among all of the input's barcodes."""
-        return np.asarray(self.libraries.get(POSITION, self.libraries.index))
+        return np.asarray(self.obs.get(POSITION, self.obs.index))
 
     @property
     def barcodes(self) -> StoredBarcodes | None:
@@ -194,7 +186,7 @@ class StoredCounts:
 
     def chunks(self, rows: Ints | None = None) -> Iterator[sparse.csr_array]:
         """All rows, or those in the ascending ``rows``, a shard at a time."""
-        shard_of = self.libraries["shard"].to_numpy()
+        shard_of = self.obs["shard"].to_numpy()
         rows = np.arange(len(shard_of)) if rows is None else rows
         shards, starts = np.unique(shard_of[rows], return_index=True)
         return read_ahead(
@@ -209,7 +201,7 @@ class StoredCounts:
 
     def sample(self, rows: Ints, most: int) -> Ints:
         """At most ``most`` of ``rows``, picked and ordered by content and not by position."""
-        table = self.libraries.iloc[rows]
+        table = self.obs.iloc[rows]
         content = pd.DataFrame({"n": table["n_counts"].round(), "g": table["n_genes"].astype(int)})
         lot = pd.util.hash_pandas_object(content, index=False).to_numpy()
         # Names only break ties, since the same cells are spelt differently from format to format.

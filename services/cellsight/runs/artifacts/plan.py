@@ -72,12 +72,12 @@ def write_labels(folder: Path, libraries: Ints, labels: Labels, card: ModelCard)
     np.save(folder / PROBABILITIES, columns.pop("probabilities").astype(np.float32, copy=False))
     if labels.small_by_nature is None:
         columns["small_by_nature"] = False
-    write_table(folder / LABELS, pd.DataFrame({"library": libraries, **columns}))
+    write_table(folder / LABELS, pd.DataFrame({"matrix_row": libraries, **columns}))
     (folder / CARD).write_text(card.model_dump_json(), encoding="utf-8")
 
 
 def read_labels(file: Callable[[str], Path]) -> pd.DataFrame:
-    """``library``, and the fields of `Labels` but for the probabilities."""
+    """``matrix_row``, and the fields of `Labels` but for the probabilities."""
     table = read_table(file(LABELS))
     if "cell_type" in table:
         return table

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from cellsight.core.arrays import Bools, Floats
-from cellsight.core.neighbours import nearest, unit_rows
 from cellsight.models.annotator.components import principal_components
 from cellsight.models.annotator.correction import Correction, Landmarks
 from cellsight.models.annotator.drawing import Cells
 from cellsight.models.annotator.flat.manifest import Constants
+from cellsight.numerics.neighbours import nearest, unit_rows
 
 
 def fit_gains(

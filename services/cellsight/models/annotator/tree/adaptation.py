@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cellsight.core.arrays import Array, Bools, Floats, Ints
-from cellsight.core.neighbours import nearest, unit_rows
 from cellsight.models.annotator.correction import Projection
 from cellsight.models.annotator.drawing import Cells
 from cellsight.models.annotator.tree.manifest import Constants
 from cellsight.models.annotator.tree.network import Network
+from cellsight.numerics.neighbours import nearest, unit_rows
 
 _POWER_ITERATIONS = 3
 # A small sample has fewer neighbours, so that a type of a twentieth of it can still fill them.

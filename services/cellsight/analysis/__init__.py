@@ -1,0 +1,1 @@
+"""The map, clusters, markers and comparisons, as tasks of their own."""

@@ -1,0 +1,1 @@
+"""Normalising, variable genes, principal components and neighbours, each written once."""

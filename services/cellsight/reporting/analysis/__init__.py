@@ -1,1 +1,0 @@
-"""Clusters, the map, markers and comparisons between conditions."""
