@@ -7,14 +7,13 @@ import pandas as pd
 from pydantic import ValidationError
 
 from cellsight.core.errors import InputError, examples
+from cellsight.core.missing import blank_missing
 from cellsight.runs.artifacts.plan import read_labels
 from cellsight.runs.reviews import LONGEST_TYPE_NAME, Reviews, TypeDecision
 from cellsight.runs.sheets import column_key, read_sheet
 from cellsight.runs.stored import StoredRun
 
 _ID_COLUMNS = ("cell_id", "barcode", "barcodes", "cell")
-# How R, pandas and spreadsheets write a missing value.
-_NO_TYPE = ("", "NA", "<NA>", "NaN", "nan", "#N/A")
 # cells.csv has an apostrophe before text that a spreadsheet would run as a formula.
 _ESCAPE = r"^'(?=[=+\-@])"
 # The columns of cells.csv that a later run or review changes along with a type.
@@ -73,7 +72,7 @@ def _edits(name: str, rows: pd.DataFrame, copy: pd.DataFrame, run: StoredRun) ->
     differs = rows["cell_type"] != present["cell_type"]
     for column in copy.columns.intersection(_SIGNS_OF_AGE):
         as_copied = copy.loc[rows.index, column].str.replace(_ESCAPE, "", regex=True)
-        as_copied = as_copied.mask(as_copied.isin(_NO_TYPE), "")
+        as_copied = blank_missing(as_copied)
         if (differs & present[column].notna() & (as_copied != present[column])).any():
             raise InputError(
                 name,
@@ -99,7 +98,7 @@ def read_type_table(name: str, content: bytes, run: StoredRun) -> Reviews:
             "reviewer": table.get("reviewer", ""),
         }
     )
-    rows = rows[~rows["cell_type"].isin(_NO_TYPE)].drop_duplicates(["cell_id", "cell_type"])
+    rows = rows[blank_missing(rows["cell_type"]) != ""].drop_duplicates(["cell_id", "cell_type"])
     repeated = rows.loc[rows["cell_id"].duplicated(), "cell_id"]
     if len(repeated):
         raise InputError(name, f"gives two types for {examples(repeated)}", "Keep one row a cell")

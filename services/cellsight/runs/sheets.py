@@ -14,6 +14,7 @@ import pandas as pd
 from cellsight.core import limits
 from cellsight.core.chip.sites import parse_column
 from cellsight.core.errors import InputError, reading
+from cellsight.core.missing import blank_missing
 
 Rows = list[list[str]]
 
@@ -22,7 +23,6 @@ _NUMBER = r"[-+]?(?:(?:0|[1-9]\d{0,14})(?:[.,]\d+)?|\.\d+)(?:[eE](?:\+?\d{1,2}|-
 _MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
 _COMMAS_THEN_POINT = r"[-+]?\d{1,3}(?:,\d{3})+\.\d+"
 _POINTS_THEN_COMMA = r"[-+]?\d{1,3}(?:\.\d{3})+,\d+"
-_MISSING = ("", "na", "n/a", "nan", "#n/a")
 # Enough of a file to tell its separator by.
 _CHARACTERS_JUDGED = 20_000
 
@@ -56,7 +56,7 @@ def _ungrouped(texts: "pd.Series[str]") -> "pd.Series[str]":
 def _as_numbers(column: "pd.Series[str]") -> "pd.Series[float] | None":
     """None unless every value is a number or missing, and different texts are different numbers."""
     written = pd.Series(column.unique(), dtype=object)
-    written = written[~written.str.lower().isin(_MISSING)]
+    written = written[blank_missing(written) != ""]
     if written.empty:
         return None
     texts = _ungrouped(written)
