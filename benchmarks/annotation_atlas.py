@@ -244,5 +244,3 @@ def leukaemia():
             said = cellsight.annotate(cells, annotator=model)["cell_type"]
             commonest = said.value_counts(normalize=True).head(4).round(2).to_dict()
             print(f"       {Path(model).name}, {name}: {commonest}")
-            if name == "leukaemia":
-                target("leukaemic cells named HSPC", (said == "HSPC").mean(), most=0.05)

@@ -6,7 +6,7 @@ from cellsight.core.notes import Notes
 from cellsight.core.type_tree import reference_tree
 from cellsight.models.annotator.tree.manifest import Calibration
 from cellsight.models.annotator.tree.naming import NO_NAME, Namer
-from cellsight.models.annotator.tree.progenitors import doubt_progenitors
+from cellsight.models.annotator.tree.progenitors import note_progenitors
 from cellsight.models.annotator.tree.taxonomy import ROOT, Taxonomy
 from cellsight.training.annotator.train import constants_for
 
@@ -99,20 +99,12 @@ def test_no_neighbours_can_take_a_cell_out_of_the_type_that_it_is_sure_of(tissue
     assert (together != alone).any()
 
 
-@pytest.mark.parametrize(
-    ("n_progenitors", "may_broaden", "name", "n_warnings"),
-    [(2, True, "HSPC", 0), (3, True, "Hematopoietic", 1), (3, False, "HSPC", 1)],
-)
-def test_too_many_progenitors_get_the_broader_name(n_progenitors, may_broaden, name, n_warnings):
-    leaves = ["HSPC", "Naive B"]
-    taxonomy = Taxonomy(TREE.pruned(leaves), leaves, [])
-    own = np.repeat(np.eye(2, dtype=np.float32), [n_progenitors, 10 - n_progenitors], axis=0)
+@pytest.mark.parametrize(("n_progenitors", "n_warnings"), [(0, 0), (2, 0), (3, 1)])
+def test_too_many_progenitors_get_a_warning(n_progenitors, n_warnings):
+    nodes = np.repeat([TREE.names.index("HSPC"), NO_NAME], [n_progenitors, 10 - n_progenitors])
     notes = Notes()
-    names = Namer(taxonomy, CONSTANTS).name(own)
-    names = doubt_progenitors(names, taxonomy, np.ones(10, bool), notes, may_broaden=may_broaden)
-    assert [taxonomy.tree.names[node] for node in names.node[[0, -1]]] == [name, "Naive B"]
+    note_progenitors(nodes, TREE, notes)
     assert len(notes.warnings) == n_warnings
-    assert ("are named" in "".join(notes.warnings)) == (name != "HSPC")
 
 
 def test_a_calibration_keeps_the_order_and_never_adds_confidence():

@@ -108,17 +108,18 @@ def test_pbmc_gives_pancreas_no_name_and_no_confidence(data):
     assert said["confidence"].max() < 0.5
 
 
-def test_leukaemia_gets_a_broader_name_and_a_warning(data, tmp_path):
+def test_leukaemia_gets_a_warning(data, tmp_path):
     assert "leukaemic" in warnings_of(data / "studies/vangalen2019_leukaemia.h5ad", tmp_path)
-    said = pd.read_csv(tmp_path / "cells.csv").query("qc == 'pass' and best_guess == 'HSPC'")
-    assert len(said) > 200
-    assert set(said["cell_type"]) <= {"Hematopoietic", "Unknown"}
-    assert said["confidence"].median() <= 0.5
 
 
-def test_a_healthy_marrows_progenitors_keep_their_name(data):
+@pytest.mark.parametrize("share", [0.15, 0.35, 1])
+def test_progenitors_keep_their_name_however_many_they_are(data, share):
     cells = read(data, "studies/vangalen2019_marrow")
-    said = annotate(cells, "atlas")["cell_type"][cells.obs["author_label"].isin(["HSC", "Prog"])]
+    labels = cells.obs["author_label"]
+    progenitors = np.flatnonzero(labels.isin(["HSC", "Prog"]))[:60]
+    mature = np.flatnonzero(labels.isin(["T", "CTL", "NK", "B", "Mono", "Plasma"]))
+    rows = np.append(progenitors, mature)[: round(len(progenitors) / share)]
+    said = annotate(cells[rows], "atlas")["broad_type"][: len(progenitors)]
     assert (said == "HSPC").mean() > 0.8
 
 

@@ -12,7 +12,7 @@ from cellsight.models.annotator.tree import profile_fit
 from cellsight.models.annotator.tree.fitting import Plan
 from cellsight.models.annotator.tree.manifest import Constants, TreeManifest
 from cellsight.models.annotator.tree.naming import NO_NAME, Namer, Names
-from cellsight.models.annotator.tree.progenitors import doubt_progenitors
+from cellsight.models.annotator.tree.progenitors import note_progenitors
 from cellsight.models.annotator.unknown import least_confident, note_scope
 
 # Naming takes several arrays of (cells, nodes), which stay in the processor's cache at this size.
@@ -95,7 +95,7 @@ def decide(
     """A ``quota`` replaces the thresholds by the paper's rule: the least confident are Unknown."""
     constants = manifest.constants
     names = _names(namer, evidence, plan)
-    names = doubt_progenitors(names, namer.taxonomy, passing, notes, may_broaden=not quota)
+    note_progenitors(names.node[passing], namer.taxonomy.tree, notes)
     misfit = profile_fit.misfit(evidence.fit, passing, len(manifest.classes), constants)
     misfits = _misfits(misfit, evidence, constants)
     strangeness = np.where(misfits, 1, names.untaught + names.of_other_tissue)
