@@ -6,22 +6,30 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cellsight.core.errors import InputError, examples
+from cellsight.core.missing import is_missing
 from cellsight.runs.artifacts.cells import user_column
 
 # In a group's table of cells: the name of the run that each row came from.
 MEMBER = "member"
+# Demultiplexers write these where a droplet has no one sample.
+_NO_SAMPLE = frozenset({"doublet", "multiplet", "unassigned", "ambiguous"})
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """``of_rows`` is blank for a row that has none."""
+    """Holds each row's condition, which is blank for a row that has none, and the baseline."""
 
     of_rows: "pd.Series[str]"
     baseline: str
 
 
+def is_no_condition(text: str) -> bool:
+    """Say whether a value is missing, or is a demultiplexer's word for a droplet of no one sample."""
+    return is_missing(text) or text.strip().casefold() in _NO_SAMPLE
+
+
 def match_baseline(baseline: str, values: Sequence[str]) -> str | None:
-    """The value that was meant, in any case. It is the first if none was named."""
+    """Find the value that was meant, in any letter case. It is the first if none was named."""
     if not baseline:
         return values[0]
     for spelling in (baseline, baseline.removesuffix(".0")):
@@ -31,14 +39,28 @@ def match_baseline(baseline: str, values: Sequence[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def _require_one_spelling(compare: str, values: list[str]) -> None:
+    """`Treated` and `treated` are one condition, but `Aa` and `aa` are two, so neither is assumed."""
+    folded = pd.Index([value.strip().casefold() for value in values])
+    if folded.has_duplicates:
+        alike = [repr(value) for value in pd.Index(values)[folded.duplicated(keep=False)]]
+        raise InputError(
+            f"--compare {compare}",
+            f"has values that differ only in letter case or spaces: {examples(alike)}",
+            "Spell each condition one way, and give different conditions different names",
+        )
+
+
 def read_conditions(
     compare: str, baseline: str, columns: pd.DataFrame, cells: pd.DataFrame
 ) -> Conditions:
-    """From the options of those names. Without ``compare``, every row's condition is blank."""
+    """Read the options of those names. Without ``compare``, every row's condition is blank."""
     if not compare:
         return Conditions(pd.Series("", cells.index), "")
     of_rows = user_column("--compare", compare, columns, cells)
-    values = list(of_rows[of_rows != ""].unique())
+    values = [value for value in of_rows.unique() if not is_no_condition(value)]
+    of_rows = of_rows.where(of_rows.isin(values), "")
+    _require_one_spelling(compare, values)
     if len(values) < 2:
         raise InputError(
             f"--compare {compare}", "has only one value", "Name a column of conditions"
