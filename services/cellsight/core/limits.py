@@ -1,5 +1,7 @@
 """The largest inputs that cellsight takes. docs/inputs.md lists them for users."""
 
+from dataclasses import dataclass
+
 from cellsight.core.errors import InputError
 
 PIXELS = 4_000_000_000
@@ -16,6 +18,21 @@ LINE_BYTES = 64_000_000
 BLANK_LINES = 1_100_000
 SMALL_FILE_BYTES = 1_000_000_000
 WORKBOOK_BYTES = 100_000_000
+TABLE_COLUMNS = 2_000
+TABLE_ROW_CHARACTERS = 1_000_000
+SHEET_ROWS = 5_000
+SHEET_COLUMNS = 200
+# A sheet's value is copied to each of its sample's cells.
+SHEET_VALUE_CHARACTERS = 2_000
+
+# What a small table may unfold to for each megabyte of its file, and in a smaller file. A packed
+# file can claim a thousand times its size, and real ones stay far below these.
+ROWS_PER_MB = 500_000
+VALUES_PER_MB = 5_000_000
+CHARACTERS_PER_MB = 50_000_000
+# A workbook's XML tags and attributes, and those of its tags that are in memory together.
+XML_NODES_PER_MB = 1_500_000
+XML_TAGS_HELD_PER_MB = 100_000
 
 
 def require_at_most(subject: str, found: int, limit: int, unit: str) -> None:
@@ -25,3 +42,26 @@ def require_at_most(subject: str, found: int, limit: int, unit: str) -> None:
             f"has {found:,} {unit}, and the limit is {limit:,}",
             "Check that it is the right file, or split it",
         )
+
+
+def require_few_blank_lines(subject: str, n_blank: int) -> None:
+    if n_blank > BLANK_LINES:
+        cause = f"has over {BLANK_LINES:,} blank lines"
+        raise InputError(subject, cause, "Check that it is the right file")
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """Keeps the memory and the time that a file takes in proportion to its size."""
+
+    name: str
+    n_bytes: int
+
+    def require(self, found: int, per_mb: int, unit: str) -> None:
+        limit = max(per_mb, per_mb * self.n_bytes // 1_000_000)
+        if found > limit:
+            raise InputError(
+                self.name,
+                f"unfolds to over {limit:,} {unit}, the limit for a file of {self.n_bytes:,} bytes",
+                "Check that it is the right file, and save the table alone as a plain CSV file",
+            )

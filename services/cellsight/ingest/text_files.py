@@ -10,7 +10,7 @@ from isal import igzip
 
 from cellsight.core import limits
 from cellsight.core.errors import InputError
-from cellsight.runs.sheets import not_utf8, require_no_nul
+from cellsight.runs.sheet_rows import not_utf8, require_no_nul
 
 _BLOCK_CHARACTERS = 1 << 20
 _SEPARATORS = ' \t,;|"'

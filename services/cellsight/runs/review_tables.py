@@ -18,7 +18,6 @@ _ID_COLUMNS = ("cell_id", "barcode", "barcodes", "cell")
 _ESCAPE = r"^'(?=[=+\-@])"
 # The columns of cells.csv that a later run or review changes along with a type.
 _SIGNS_OF_AGE = ["best_guess", "corrected_by"]
-_ZIP_START = b"PK\x03\x04"
 
 
 def _key(title: str) -> str:
@@ -27,16 +26,12 @@ def _key(title: str) -> str:
 
 
 def _read(name: str, content: bytes, run: StoredRun) -> pd.DataFrame:
-    # A gateway gets the content alone, so that decides whether it is a workbook.
-    file_name = name
-    if content.startswith(_ZIP_START) and not name.lower().endswith(".xlsx"):
-        file_name = f"{name}.xlsx"
     path = run.scratch / "review"
     run.scratch.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     try:
         table = read_sheet(
-            file_name, path, lambda keys: "cell_type" in map(_key, keys), "cell_id and cell_type"
+            name, path, lambda keys: "cell_type" in map(_key, keys), "cell_id and cell_type"
         )
     except InputError as error:
         cause = f"is not a review file, and as a table it {error.cause}"
@@ -49,7 +44,7 @@ def _read(name: str, content: bytes, run: StoredRun) -> pd.DataFrame:
 
 
 def _present(run: StoredRun) -> pd.DataFrame:
-    """Each cell's ``cell_type``, ``best_guess`` and ``corrected_by`` as the run now has them, by id."""
+    """Gives each cell's present ``cell_type``, ``best_guess`` and ``corrected_by``, by its id."""
     cells = run.cells
     source = cells
     if run.has("labels"):
@@ -64,7 +59,7 @@ def _present(run: StoredRun) -> pd.DataFrame:
 
 
 def _edits(name: str, rows: pd.DataFrame, copy: pd.DataFrame, run: StoredRun) -> pd.DataFrame:
-    """Those of ``rows`` that someone changed in this ``copy`` of cells.csv.
+    """Picks those of ``rows`` that someone changed in this ``copy`` of cells.csv.
 
     In an outdated copy, rows that nobody touched differ too, and would undo later decisions.
     """
