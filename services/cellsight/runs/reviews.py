@@ -2,7 +2,8 @@
 
 import base64
 from collections.abc import Collection, Iterable
-from typing import Annotated, Literal, Self
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,8 +22,10 @@ from cellsight.core.arrays import Bools, Ints
 from cellsight.core.digests import digest_of
 from cellsight.core.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LONGEST_TYPE_NAME = 200
+# How far the clock of a reviewer's computer may be ahead of ours.
+_CLOCK_ERROR = timedelta(minutes=10)
 
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 TypeName = Annotated[
@@ -37,6 +40,15 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class Seen(_Record):
+    """What the reviewer was shown of a site, as in cells.csv."""
+
+    # None if the row had no counts.
+    n_counts: FiniteFloat | None = None
+    # Blank if there was neither a picture nor a count of the cells seen.
+    image_call: str = ""
+
+
 class Decision(_Record):
     """What a site or a droplet held. ``subject`` is as in `identity.Subjects`."""
 
@@ -45,13 +57,15 @@ class Decision(_Record):
     # None withdraws the earlier decisions about it.
     call: Literal["Missing", "Singlet", "Doublet", "Unreadable"] | None
     # Left, top, right and bottom in the crop's pixels. None where the boxes don't show the call.
-    boxes: tuple[Box, ...] | None = None
+    boxes: Annotated[tuple[Box, ...], Field(fail_fast=True)] | None = None
+    # None where that wasn't recorded.
+    seen: Seen | None = None
     reviewer: str = ""
     at: AwareDatetime
 
 
 def rows_digest(cell_ids: Iterable[str]) -> str:
-    """Stands for a run's cells and their order."""
+    """The digest stands for a run's cells and their order."""
     return digest_of("\n".join(cell_ids))
 
 
@@ -77,7 +91,7 @@ class TypeDecision(_Record):
     cell_type: TypeName | None
     reviewer: str = ""
     at: AwareDatetime
-    cell_ids: tuple[str, ...] = ()
+    cell_ids: tuple[str, ...] = Field((), fail_fast=True)
     rows: Rows | None = Field(None, exclude=True)
 
     @model_validator(mode="after")
@@ -87,12 +101,39 @@ class TypeDecision(_Record):
         return self
 
 
+AnyDecision = TypeVar("AnyDecision", Decision, TypeDecision)
+
+
+def is_in_the_future(time: datetime) -> bool:
+    return time > datetime.now(UTC) + _CLOCK_ERROR
+
+
+def identity_of(decision: AnyDecision) -> AnyDecision:
+    """Leaves out what was seen, since that is filled in when a file that lacks it is applied."""
+    if isinstance(decision, Decision):
+        return decision.model_copy(update={"seen": None})
+    return decision
+
+
+def _joined(stored: list[AnyDecision], new: list[AnyDecision]) -> list[AnyDecision]:
+    if not new:
+        return stored
+    # A stored decision that is dated in the future would beat every correction until that day.
+    before_new = {"at": min(decision.at for decision in new) - timedelta(milliseconds=1)}
+    stored = [d.model_copy(update=before_new) if is_in_the_future(d.at) else d for d in stored]
+    once: dict[AnyDecision, AnyDecision] = {}
+    for decision in (*stored, *new):
+        once.setdefault(identity_of(decision), decision)
+    return list(once.values())
+
+
 class Reviews(_Record):
     """Every decision ever made, so a later one overrides an earlier one without erasing it."""
 
     format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
-    decisions: list[Decision] = []
-    cell_types: list[TypeDecision] = []
+    # A list of every fault of a damaged file would take a thousand times its size.
+    decisions: list[Decision] = Field([], fail_fast=True)
+    cell_types: list[TypeDecision] = Field([], fail_fast=True)
 
     def __len__(self) -> int:
         """A decision counts once for each cell that it is about."""
@@ -101,8 +142,8 @@ class Reviews(_Record):
     def with_those_of(self, new: "Reviews") -> "Reviews":
         """A decision that is there already isn't repeated, so a file may be applied twice."""
         return Reviews(
-            decisions=list(dict.fromkeys([*self.decisions, *new.decisions])),
-            cell_types=list(dict.fromkeys([*self.cell_types, *new.cell_types])),
+            decisions=_joined(self.decisions, new.decisions),
+            cell_types=_joined(self.cell_types, new.cell_types),
         )
 
     def about(self, subjects: Collection[str]) -> "Reviews":
@@ -112,13 +153,13 @@ class Reviews(_Record):
         )
 
     def calls_in_force(self) -> dict[str, Decision]:
-        """Each site's latest decision, unless that withdrew the others."""
+        """Gives each site's latest decision, unless that withdrew the others."""
         ordered = sorted(self.decisions, key=lambda decision: decision.at)
         latest = {decision.cell_id: decision for decision in ordered}
         return {cell_id: decision for cell_id, decision in latest.items() if decision.call}
 
     def types_in_force(self, cell_ids: "pd.Series[str]") -> pd.DataFrame:
-        """Each cell's latest ``cell_type`` and its ``reviewer``, blank where the model's word holds."""
+        """Gives each cell's latest ``cell_type`` and ``reviewer``, blank where the model's holds."""
         ordered = sorted(self.cell_types, key=lambda decision: decision.at)
         index = pd.Index(cell_ids)
         latest: Ints = np.full(len(index), len(ordered))
@@ -131,7 +172,7 @@ class Reviews(_Record):
         return table.iloc[latest].set_axis(cell_ids.index)
 
     def times(self) -> list[str]:
-        """When the decisions were made, in ISO 8601."""
+        """Lists when the decisions were made, in ISO 8601."""
         times = {d.at for d in self.decisions} | {d.at for d in self.cell_types}
         return [time.isoformat(timespec="milliseconds") for time in sorted(times)]
 
@@ -140,7 +181,7 @@ class Reviews(_Record):
 
 
 def parse_reviews(name: str, content: bytes) -> Reviews:
-    """Version 1 is version 2 without cell types and withdrawals."""
+    """Reads any version of the format, since each has only added optional fields."""
     try:
         return Reviews.model_validate_json(content.decode("utf-8-sig", "replace"))
     except ValidationError as error:
