@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 
 import anndata
 import openpyxl
@@ -145,6 +146,93 @@ def test_a_baseline_from_any_row_or_a_flag_goes_to_the_group(folder, cell, flags
 def test_a_comparison_that_cannot_be_made_is_refused_before_any_work(folder, text, fault):
     with pytest.raises(InputError, match=fault):
         read_local_sheet(sheet(folder, text), {"compare": "condition"})
+
+
+def study_sheet(folder, header, *rows):
+    """Each row gets a name, and a file of counts of its own."""
+    lines = [f"sample,counts,{header}"]
+    for number, row in enumerate(rows, 1):
+        (folder / f"{number}.csv").write_text(f"counts of {number}")
+        lines.append(f"s{number},{number}.csv,{row}")
+    return sheet(folder, "\n".join(lines))
+
+
+def test_values_stay_as_typed_and_na_is_a_blank(tmp_path):
+    path = study_sheet(tmp_path, "dose,metadata,min_genes", "1.10,NA,NA", "007,,", "#N/A,n/a,")
+    path.write_text(path.read_text().replace("s1,", "NA,"))
+    rows = read_local_sheet(path, {}).rows
+    assert [row.attributes["dose"] for row in rows] == ["1.10", "007", ""]
+    assert [(row.options.metadata, row.options.min_genes) for row in rows] == [(None, None)] * 3
+    assert rows[0].options.sample == "NA"
+
+
+def test_values_that_differ_only_in_case_are_refused_within_a_study(tmp_path):
+    path = study_sheet(tmp_path, "group,donor", "g,Anna", "g,ben", "g,anna", "h,BEN")
+    with pytest.raises(
+        InputError, match=r"1 error:\n  row 4, column donor: 'anna' .* 'Anna' in row 2"
+    ):
+        read_local_sheet(path, {})
+
+
+@pytest.mark.parametrize("second", ["1.csv", "./in/../1.csv", "copy.csv"])
+@pytest.mark.parametrize("group", ["g", ""])
+def test_one_file_in_two_rows_is_refused(folder, second, group):
+    path = study_sheet(folder, "group", group, group, group)
+    shutil.copy(folder / "1.csv", folder / "copy.csv")
+    path.write_text(path.read_text().replace("3.csv", second))
+    with pytest.raises(InputError, match=r"1 error:\n  row 4, column counts: .* as in row 2"):
+        read_local_sheet(path, {})
+
+
+def test_one_file_may_serve_two_studies_or_two_settings(folder):
+    rows = ["a,in/a.h5ad,g,", "b,in/a.h5ad,h,", "c,in/a.h5ad,,100", "d,in/a.h5ad,,200"]
+    path = sheet(folder, "\n".join(["sample,counts,group,min_genes", *rows]))
+    assert len(read_local_sheet(path, {}).rows) == 4
+
+
+@pytest.mark.parametrize("title", ["condition", "tissue", "group"])
+def test_a_comparison_takes_all_rows_of_a_sheet_without_groups(tmp_path, title):
+    found = read_local_sheet(study_sheet(tmp_path, title, "tumour", "normal"), {"compare": title})
+    (group,) = found.groups
+    assert (group.folder, group.members, group.options.compare) == (
+        "group-all",
+        ["s1", "s2"],
+        title,
+    )
+    assert [row.attributes for row in found.rows] == [{title: "tumour"}, {title: "normal"}]
+    assert {(row.options.tissue, row.options.compare) for row in found.rows} == {("", "")}
+
+
+def test_a_tissue_that_the_annotator_lacks_is_refused_before_any_work(tmp_path):
+    path = study_sheet(tmp_path, "tissue", "Lung", "tumour")
+    with pytest.raises(InputError, match=r"1 error:\n  row 3, column tissue: is read as the flag"):
+        read_local_sheet(path, {"annotator": "atlas"})
+
+
+@pytest.mark.parametrize(
+    ("values", "option"), [(("1", "2"), ""), (("A", "B"), ""), (("donor", ""), "donor")]
+)
+def test_a_column_of_replicates_numbers_is_not_the_flag(tmp_path, values, option):
+    rows = [f"{arm},{value}" for arm, value in zip("xy", values, strict=True)]
+    found = read_local_sheet(study_sheet(tmp_path, "arm,replicate", *rows), {"compare": "arm"})
+    assert found.groups[0].options.replicate == option
+    assert ("replicate" in found.rows[0].attributes) == (not option)
+
+
+def test_a_design_without_p_values_is_told_from_the_sheet(tmp_path):
+    path = study_sheet(tmp_path, "arm,batch", "x,1", "x,1", "y,2", "y,2")
+    found = read_local_sheet(path, {"compare": "arm", "batch_key": "batch"})
+    assert "batch and arm can't be told apart" in found.warnings[0]
+    path = study_sheet(tmp_path, "arm,batch", "x,1", "x,2", "y,1", "y,2")
+    assert read_local_sheet(path, {"compare": "arm", "batch_key": "batch"}).warnings == []
+
+
+def test_a_sheet_of_lanes_names_its_runs_after_them(folder):
+    (folder / "tags.csv").write_text("tag,sample,condition\nHTO1,a,x\nHTO2,b,y\n")
+    path = sheet(folder, "Lane,counts,tags\nL1,in/a.h5ad,tags.csv\nL2,in/b.h5ad,tags.csv\n")
+    found = read_local_sheet(path, {"compare": "condition", "covariates": "sex"})
+    assert [row.options.tags for row in found.rows] == [folder / "tags.csv"] * 2
+    assert (found.groups[0].members, found.groups[0].options.covariates) == (["L1", "L2"], ("sex",))
 
 
 def test_a_flag_for_all_rows_is_left_out_where_it_cannot_apply(folder):

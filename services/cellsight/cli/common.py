@@ -11,10 +11,28 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from cellsight.core.errors import InputError
+from cellsight.core.printing import one_line
 from cellsight.runs.options import PATH_OPTIONS, USES, RunOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
-Out = Annotated[Path, typer.Option(help="The folder to write to.", show_default=False)]
+
+
+def as_path(text: str | Path) -> Path:
+    """Parses a flag's path. A blank, as an unset variable leaves, is not the working directory."""
+    if not str(text).strip():
+        raise typer.BadParameter("The path is blank. The working directory is `.`")
+    return Path(text)
+
+
+def path_option(purpose: str) -> Any:
+    return typer.Option(help=purpose, parser=as_path, metavar="PATH", show_default=False)
+
+
+def path_argument(purpose: str) -> Any:
+    return typer.Argument(help=purpose, parser=as_path, show_default=False)
+
+
+Out = Annotated[Path, path_option("The folder to write to.")]
 
 
 def new_app(purpose: str) -> typer.Typer:
@@ -29,11 +47,13 @@ def with_run_flags(command: F) -> F:
     parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
     for name, field in RunOptions.model_fields.items():
         # All else is passed on as text, so that a flag and a sheet's column are checked alike.
-        kind: type = Path if name in PATH_OPTIONS else str
-        if field.annotation in (bool, bool | None):
-            kind = bool
+        # As a `Path`, a blank would be the working directory.
+        kind = bool if field.annotation in (bool, bool | None) else str
         option = typer.Option(
-            help=field.description, rich_help_panel=USES[name].panel, show_default=False
+            help=field.description,
+            metavar="PATH" if name in PATH_OPTIONS else None,
+            rich_help_panel=USES[name].panel,
+            show_default=False,
         )
         annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
         parameters.append(
@@ -47,7 +67,8 @@ def with_run_flags(command: F) -> F:
 
 
 def given(flags: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
+    """Leaves out the flags that weren't given, or were given a blank."""
+    return {name: value for name, value in flags.items() if value not in (None, "")}
 
 
 def require_no_inputs(flags: Mapping[str, Any]) -> None:
@@ -70,12 +91,17 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    """Users' names can't move the cursor or recolour the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+    """Cleans a text whose line breaks are our own. A user's name needs `one_line` first."""
+    return "\n".join(map(one_line, text.split("\n")))
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(one_line(line))
 
 
 def complain(kind: str, message: str) -> None:
-    print(f"{kind}: {printable(message)}", file=sys.stderr)
+    print(f"{kind}: {one_line(message)}", file=sys.stderr)
 
 
 def print_json(content: Any) -> None:

@@ -5,7 +5,15 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cellsight.cli.common import complain, needs_extra, new_app, print_json, printable
+from cellsight.cli.common import (
+    complain,
+    needs_extra,
+    new_app,
+    path_argument,
+    path_option,
+    print_json,
+    printable,
+)
 from cellsight.cli.train import with_flags_of
 from cellsight.core.progress import on_stderr
 from cellsight.training.flags import DetectorFlags, parse_flags
@@ -17,7 +25,7 @@ Scheme = Literal["as-is", "leave-one-set-out", "cross-resolution", "cross-labell
 
 @app.command()
 def annotator(
-    query: Annotated[Path, typer.Argument(help="A count file with a column of true types.")],
+    query: Annotated[Path, path_argument("A count file with a column of true types.")],
     annotator: Annotated[
         str, typer.Option(help="A built-in name, a bundle's folder or a CellTypist .pkl.")
     ],
@@ -25,7 +33,7 @@ def annotator(
         str, typer.Option(help="The column of true types: the model's words, or the ontology's.")
     ],
     ontology_file: Annotated[
-        Path | None, typer.Option(help="A table of the ontology ids that count as each true type.")
+        Path | None, path_option("A table of the ontology ids that count as each true type.")
     ] = None,
     tissue: Annotated[str, typer.Option(help="As for `cellsight run`.")] = "",
     batch_correction: Annotated[str, typer.Option(help="As for `cellsight run`.")] = "auto",
@@ -62,7 +70,7 @@ def annotator(
 @with_flags_of(DetectorFlags)
 def detector(
     datasets: Annotated[
-        list[Path], typer.Argument(help="Folders in the paper's layout, or its text lists.")
+        list[Path], path_argument("Folders in the paper's layout, or its text lists.")
     ],
     scheme: Annotated[
         Scheme, typer.Option(help="as-is scores --detector. The others train.")
@@ -95,9 +103,7 @@ def detector(
 
 @app.command()
 def removal(
-    run: Annotated[
-        Path, typer.Argument(help="A run's folder, with the true columns from --metadata.")
-    ],
+    run: Annotated[Path, path_argument("A run's folder, with the true columns from --metadata.")],
     label: Annotated[str, typer.Option(help="The column of true types.")],
     occupancy: Annotated[
         str, typer.Option(help="A column of true occupancy, whose singlets set the standard.")

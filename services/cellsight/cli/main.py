@@ -1,6 +1,10 @@
 """`cellsight`, with its commands `run` and `demo`."""
 
+import errno
+import io
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,16 +17,18 @@ from cellsight.cli.common import (
     complain,
     given,
     new_app,
+    path_option,
     print_outcome,
     require_no_inputs,
     with_run_flags,
 )
-from cellsight.core.errors import CellsightError
+from cellsight.core.errors import CellsightError, InputError
+from cellsight.core.printing import ListedFaultsError
 from cellsight.core.progress import on_stderr
 from cellsight.runs import outputs
 from cellsight.runs.options import parse_options
 
-app = new_app("Was each library exactly one cell, and of which type?")
+app = new_app("Was each droplet, well or site exactly one cell, and of which type?")
 
 
 def _version(asked: bool) -> None:
@@ -45,14 +51,14 @@ def _root(
 def run(
     out: Out,
     samplesheet: Annotated[
-        Path | None, typer.Option(help="Run each row. Other flags fill its blanks.")
+        Path | None, path_option("Run each row. Other flags fill its blanks.")
     ] = None,
     **flags: Any,
 ) -> None:
     """A chip's picture and/or counts in, one row per cell out."""
     if samplesheet is None:
         with on_stderr() as progress:
-            result = cellsight.run(out=out, progress=progress, **flags)
+            result = cellsight.run(out=out, progress=progress, **given(flags))
         print_outcome(result.record, result.report)
         return
     from cellsight.embedded.batches import run_samplesheet
@@ -97,11 +103,33 @@ for group in (train, evaluate, models, review, cluster):
     app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 
 
+@contextmanager
+def _refusals_as_errors() -> Iterator[None]:
+    """Turns the system's refusal of a file, wherever it is met, into a message."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        raise InputError(
+            error.filename2 or error.filename or "A file",
+            f"can't be used ({error.strerror})",
+            "Check its folder's permissions, or choose another folder",
+        ) from None
+
+
 def main() -> None:
     # Threads that copy and hash would otherwise wait 5 ms for the GIL after every block.
     sys.setswitchinterval(0.0002)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # An ASCII locale then shows an accent by its code, as stderr does already.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="cellsight")
+        with _refusals_as_errors():
+            app(prog_name="cellsight")
+    except ListedFaultsError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
     except CellsightError as error:
         complain("error", str(error))
         sys.exit(error.exit_code)

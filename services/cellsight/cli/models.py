@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from cellsight.cli.common import Out, needs_extra, new_app, print_json, printable
+from cellsight.cli.common import (
+    Out,
+    needs_extra,
+    new_app,
+    path_argument,
+    path_option,
+    print_json,
+    printable,
+)
 from cellsight.cli.remote import connect
 from cellsight.core.progress import on_stderr
 
@@ -43,7 +51,7 @@ def show(
     model: Annotated[str, typer.Argument(help="A built-in name, a bundle's folder or a .pkl.")],
     as_json: Annotated[bool, typer.Option("--json", help="The whole manifest.")] = False,
     picture: Annotated[
-        Path | None, typer.Option(help="A new PNG of an annotator's markers on its gene image.")
+        Path | None, path_option("A new PNG of an annotator's markers on its gene image.")
     ] = None,
 ) -> None:
     """What a model is, what it learned from, and how it scored."""
@@ -61,7 +69,7 @@ def show(
 @importing.command()
 def imagedoubler(
     files: Annotated[
-        list[Path], typer.Argument(help="Keras .h5 weights, one for each model of the ensemble.")
+        list[Path], path_argument("Keras .h5 weights, one for each model of the ensemble.")
     ],
     out: Out = Path("imagedoubler"),
 ) -> None:
@@ -80,7 +88,7 @@ def celltypist(
     ],
     out: Out,
     ontology_file: Annotated[
-        Path | None, typer.Option(help="A table of labels and their ontology ids, like HuBMAP's.")
+        Path | None, path_option("A table of labels and their ontology ids, like HuBMAP's.")
     ] = None,
 ) -> None:
     """Turn a CellTypist model into an annotator. A name is downloaded unless CellTypist has it."""
@@ -107,7 +115,7 @@ def celltypist(
 
 @app.command()
 def push(
-    bundle: Annotated[Path, typer.Argument(help="A bundle's folder, or a CellTypist .pkl.")],
+    bundle: Annotated[Path, path_argument("A bundle's folder, or a CellTypist .pkl.")],
     name: Annotated[
         str, typer.Option(help="Its name on the cluster; the folder's by default.")
     ] = "",

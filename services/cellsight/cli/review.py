@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cellsight.cli.common import Out, complain, new_app, print_outcome
+from cellsight.cli.common import Out, complain, new_app, path_argument, path_option, print_outcome
 from cellsight.cli.remote import connect, wait_for
 from cellsight.core.errors import InputError
 from cellsight.core.progress import on_stderr
@@ -20,9 +20,9 @@ OnCluster = Annotated[str, typer.Option(help="Or the id of a run on the cluster.
 @app.command()
 def apply(
     file: Annotated[
-        Path, typer.Argument(help="The report's download, or a table of cell_id and cell_type.")
+        Path, path_argument("The report's download, or a table of cell_id and cell_type.")
     ],
-    out: Annotated[Path | None, typer.Option(help="The run's or the group's folder.")] = None,
+    out: Annotated[Path | None, path_option("The run's or the group's folder.")] = None,
     run: OnCluster = "",
     reviewer: Annotated[str, typer.Option(help="Who reviewed, if the file doesn't say.")] = "",
 ) -> None:
@@ -53,7 +53,7 @@ def apply(
 @app.command()
 def export(
     out: Out,
-    folder: Annotated[Path | None, typer.Argument(help="The run's folder.")] = None,
+    folder: Annotated[Path | None, path_argument("The run's folder.")] = None,
     run: OnCluster = "",
     unreviewed: Annotated[bool, typer.Option("--all", help="Also the model's own calls.")] = False,
 ) -> None:

@@ -9,7 +9,7 @@ import typer
 from pydantic import BaseModel
 from typer.core import TyperCommand
 
-from cellsight.cli.common import Out, needs_extra, new_app, printable
+from cellsight.cli.common import Out, needs_extra, new_app, path_argument, printable
 from cellsight.cli.remote import train_remotely
 from cellsight.core.progress import on_stderr
 from cellsight.training.annotator.recipe import AnnotatorRecipe
@@ -90,7 +90,7 @@ def _train(kind: str, inputs: list[Path], out: Path, remote: bool, flags: dict[s
 def annotator(
     out: Out,
     references: Annotated[
-        list[Path] | None, typer.Argument(help="Count files with a column of types, or runs.")
+        list[Path] | None, path_argument("Count files with a column of types, or runs.")
     ] = None,
     remote: Remote = False,
     **flags: Any,
@@ -103,7 +103,7 @@ def annotator(
 @with_flags_of(DetectorFlags)
 def detector(
     datasets: Annotated[
-        list[Path], typer.Argument(help="Folders in the paper's layout, or its text lists.")
+        list[Path], path_argument("Folders in the paper's layout, or its text lists.")
     ],
     out: Out,
     remote: Remote = False,

@@ -9,11 +9,21 @@ from typing import Protocol
 from rich import progress as bars
 from rich.console import Console
 
+from cellsight.core.printing import one_line
+
+# The step of a sample sheet's run that counts its samples. Each also logs a line as it ends.
+SAMPLES = "Samples"
+_SECONDS_BETWEEN_LINES = 5
+
 
 class Progress(Protocol):
-    def update(self, step: str, done: int, total: int) -> None: ...
+    """Is told how a run goes. It is called from one thread, and the run waits for each call."""
 
-    def log(self, message: str) -> None: ...
+    def update(self, step: str, done: int, total: int) -> None:
+        """Says how much of a step is done. The total may grow, and a call may be repeated."""
+
+    def log(self, message: str) -> None:
+        """Says something once. The message may hold users' names, with any characters."""
 
 
 class Silent:
@@ -25,19 +35,21 @@ class Silent:
 
 
 class LogLines:
-    """A line when a step starts and ends, and at most one every few seconds in between."""
+    """Prints a line when a step starts and ends, and at most one every few seconds in between."""
 
     def __init__(self) -> None:
         self._last: dict[str, tuple[int, float]] = {}
 
     def update(self, step: str, done: int, total: int) -> None:
+        if step == SAMPLES:
+            return
         logged, when = self._last.get(step, (-1, -1e9))
-        if done != logged and (done == total or time.monotonic() - when > 5):
+        if done != logged and (done == total or time.monotonic() - when > _SECONDS_BETWEEN_LINES):
             self._last[step] = done, time.monotonic()
             self.log(f"{step}: {done}/{total}")
 
     def log(self, message: str) -> None:
-        print(time.strftime("%H:%M:%S"), message, file=sys.stderr, flush=True)
+        print(time.strftime("%H:%M:%S"), one_line(message), file=sys.stderr, flush=True)
 
 
 class Bars:
@@ -47,11 +59,11 @@ class Bars:
 
     def update(self, step: str, done: int, total: int) -> None:
         if step not in self._bars:
-            self._bars[step] = self._display.add_task(step)
+            self._bars[step] = self._display.add_task(one_line(step))
         self._display.update(self._bars[step], completed=done, total=total)
 
     def log(self, message: str) -> None:
-        self._display.console.print(message, markup=False, highlight=False)
+        self._display.console.print(one_line(message), markup=False, highlight=False, emoji=False)
 
 
 @contextmanager
@@ -61,5 +73,7 @@ def on_stderr() -> Iterator[Progress]:
         return
     columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn()
     counters = bars.MofNCompleteColumn(), bars.TimeElapsedColumn()
-    with bars.Progress(*columns, *counters, console=Console(stderr=True)) as display:
+    with bars.Progress(
+        *columns, *counters, console=Console(stderr=True), transient=True
+    ) as display:
         yield Bars(display)

@@ -1,36 +1,45 @@
 """A sample sheet: one row a run, with the flags of `cellsight run` as its columns."""
 
-import difflib
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from cellsight.core import limits
-from cellsight.core.errors import InputError, examples
+from cellsight.core.errors import InputError
+from cellsight.core.missing import blank_missing
+from cellsight.core.printing import ListedFaultsError
 from cellsight.models.format import built_in_names, find_bundle, read_manifest
 from cellsight.runs import outputs
-from cellsight.runs.conditions import match_baseline
+from cellsight.runs import samplesheet_checks as checks
+from cellsight.runs.design import sheet_warnings
 from cellsight.runs.options import (
     ANALYSIS_OPTIONS,
     MODEL_OPTIONS,
+    NO_ANNOTATOR,
     PATH_OPTIONS,
     RunOptions,
-    option_faults,
     unmet_needs,
 )
+from cellsight.runs.samplesheet_checks import EXPRESSION, GROUP, Line
 from cellsight.runs.sheets import column_key, read_sheet
 from cellsight.runs.sources import pin
 
-_MOST_ROWS = 5000
+# The name of the study that `--compare` makes of a sheet without groups.
+ALL_ROWS = "all"
 _LONGEST_NAME = 200
-# One wrong or missing letter in a title of eight is above this.
-_MISSPELT_SIMILARITY = 0.87
+_MOST_FAULTS_LISTED = 100
 _SWITCH = TypeAdapter(bool)
+# The options whose values are the titles of columns.
+_NAMING_COLUMNS = ("compare", "replicate", "covariates", "batch_key", "lane_key", "populations")
+# These are about all the members of a study, of which one alone may have a single value.
+_OF_THE_STUDY_ALONE = ("compare", "baseline", "replicate", "covariates", "populations")
 
 # Given an option and its text in the sheet, the option's value. It raises InputError for a bad one.
 Locate = Callable[[str, str], str | Path]
@@ -45,7 +54,7 @@ class SheetRow:
 
 @dataclass(frozen=True)
 class Group:
-    """Samples to analyse together. ``options`` hold its name and what to compare."""
+    """Lists the samples to analyse together. ``options`` hold its name and what to compare."""
 
     options: RunOptions
     members: list[str]
@@ -56,46 +65,76 @@ class Group:
 class SampleSheet:
     rows: list[SheetRow]
     groups: list[Group]
+    # Sentences about comparisons that will have no p-values, to be shown before any sample runs.
+    warnings: list[str] = field(default_factory=list)
 
 
 def folder_name(name: str) -> str:
-    """A name as one harmless step of a path."""
+    """Turns a name into one harmless step of a path."""
     return re.sub(r"[^\w.+-]+", "_", name).strip("._-")[:60] or "sample"
 
 
-def _misspelt(titles: list[str]) -> Iterator[str]:
-    """A column taken for metadata, where an option was meant, would be ignored without a word."""
-    known = [*RunOptions.model_fields, "group"]
-    for title in titles:
-        alike = difflib.get_close_matches(column_key(title), known, 1, _MISSPELT_SIMILARITY)
-        if alike and column_key(title) not in known:
-            yield f"column {title}: did you mean {alike[0]}? If not, rename it"
+def _is_header(keys: Collection[str]) -> bool:
+    return ("sample" in keys and len(keys) > 1) or ("lane" in keys and "counts" in keys)
 
 
-@dataclass
-class _Line:
-    """A row as it is read. ``faults`` are pairs of a column and a cause."""
-
-    number: int
-    given: dict[str, Any]
-    attributes: dict[str, str]
-    faults: list[tuple[str, str]]
-
-    def attribute(self, title: str) -> str | None:
-        """None if the sheet has no such column."""
-        by_key = {column_key(own): text for own, text in self.attributes.items()}
-        return by_key.get(column_key(title))
+def _read_table(name: str, path: Path) -> pd.DataFrame:
+    """Reads the sheet as text with blanks for missing values. A sample may be called NA."""
+    table = read_sheet(name, path, _is_header, "sample, and image, counts or fastq")
+    limits.require_at_most(name, len(table), limits.SHEET_ROWS, "rows")
+    limits.require_at_most(name, table.shape[1], limits.SHEET_COLUMNS, "columns")
+    titles = {column_key(title): title for title in table}
+    # In a sheet of lanes, each row's run is named after its lane.
+    names = titles.get("sample") or titles["lane"]
+    return table.drop(columns=names).apply(blank_missing).assign(sample=table[names])
 
 
-def _read_line(number: int, cells: Mapping[str, str], locate: Locate) -> _Line:
-    line = _Line(number, {}, {}, [])
+def _names_one_column(values: "pd.Series[str]", titles: Collection[str]) -> bool:
+    """Tells a column `replicate` that says `donor` from one that says 1, 2 and 3."""
+    keys = {column_key(text) for text in values if text}
+    return keys <= set(titles) or (len(keys) == 1 and min(keys).isalpha())
+
+
+def _option_titles(table: pd.DataFrame, defaults: Mapping[str, Any]) -> dict[str, str]:
+    """Says which columns are options, or the group, and gives each one's key by its title.
+
+    A column that an option names is metadata whatever its title, as with `--compare tissue`.
+    """
+    titles = {column_key(title): title for title in table}
+    options = {key for key in titles if key in RunOptions.model_fields or key == GROUP}
+    if "replicate" in options and not _names_one_column(table[titles["replicate"]], titles):
+        options.remove("replicate")
+
+    def named_by(option: str) -> set[str]:
+        given = defaults.get(option) or ()
+        texts = [given] if isinstance(given, str) else list(given)
+        if option in options:
+            texts += list(table[titles[option]].unique())
+        return {column_key(title) for text in texts for title in text.split(",")}
+
+    named = set().union(*map(named_by, _NAMING_COLUMNS))
+    always_options = {"sample", *PATH_OPTIONS}
+    # Studies may well be each other's batches, but not each other's conditions.
+    if GROUP not in named_by("compare"):
+        always_options.add(GROUP)
+    return {titles[key]: key for key in options if key in always_options or key not in named}
+
+
+def _read_line(
+    number: int, cells: Mapping[str, str], options: Mapping[str, str], locate: Locate
+) -> Line:
+    line = Line(number)
     for title, text in cells.items():
-        option = column_key(title)
-        if option not in RunOptions.model_fields:
+        option = options.get(title)
+        if option == GROUP:
+            line.group = text
+        if option in (None, GROUP):
             line.attributes[title] = text
-        elif text:
+        elif option and text:
             line.given[option] = text
     for option in line.given.keys() & {*PATH_OPTIONS, *MODEL_OPTIONS}:
+        if (option, line.given[option]) == ("annotator", NO_ANNOTATOR):
+            continue
         try:
             line.given[option] = locate(option, line.given[option])
         except InputError as error:
@@ -103,7 +142,22 @@ def _read_line(number: int, cells: Mapping[str, str], locate: Locate) -> _Line:
     return line
 
 
-def _share_analysis_options(members: list[_Line]) -> None:
+def _groups(lines: list[Line], defaults: Mapping[str, Any]) -> dict[str, list[Line]]:
+    """Where no row has a group, one comparison takes all the rows that have counts."""
+    if not any(line.group for line in lines):
+        counted = [line for line in lines if not line.given.keys().isdisjoint(EXPRESSION)]
+        compared = {line.given.get("compare", defaults.get("compare")) for line in counted}
+        if len(counted) > 1 and len(compared - {None, ""}) == 1:
+            for line in counted:
+                line.group = ALL_ROWS
+    groups: dict[str, list[Line]] = {}
+    for line in lines:
+        if line.group:
+            groups.setdefault(line.group, []).append(line)
+    return groups
+
+
+def _share_analysis_options(members: list[Line]) -> None:
     """An option of the analysis that one row of a group gives holds for all that are analysed."""
     members = [line for line in members if not _is_off(line.given.get("analysis"))]
     for option in ANALYSIS_OPTIONS:
@@ -136,34 +190,7 @@ def _is_off(switch: Any) -> bool:
     return False
 
 
-def _check_line(line: _Line) -> None:
-    line.faults += option_faults(line.given)
-    if "sample" not in line.given:
-        line.faults.append(("sample", "is blank"))
-    if line.attribute("group"):
-        if line.given.keys().isdisjoint({"counts", "fastq"}):
-            line.faults.append(("group", "needs counts or fastq"))
-    elif "compare" in line.given and line.attribute(line.given["compare"]) is not None:
-        cause = "names a column of the sheet, so the rows to compare need a group"
-        line.faults.append(("compare", cause))
-
-
-def _check_comparison(members: list[_Line]) -> None:
-    """Conditions that are in the sheet can be checked before any sample is run."""
-    first = members[0]
-    compare = first.given.get("compare")
-    if not compare or first.attribute(compare) is None:
-        return
-    conditions = [line.attribute(compare) or "" for line in members]
-    values = [value for value in dict.fromkeys(conditions) if value]
-    baseline = first.given.get("baseline", "")
-    if len(values) < 2:
-        first.faults.append(("compare", f"{compare} needs two values within the group"))
-    elif match_baseline(baseline, values) is None:
-        first.faults.append(("baseline", f"'{baseline}' is none of {examples(values, 10)}"))
-
-
-def _folder_faults(lines: list[_Line], groups: Collection[str]) -> Iterator[str]:
+def _folder_faults(lines: list[Line], groups: Collection[str]) -> Iterator[str]:
     """Names that differ only in case or punctuation would overwrite each other's results."""
     owners = {outputs.INDEX: "the index page"}
     for line in lines:
@@ -182,66 +209,95 @@ def _group_folder(name: str) -> str:
     return f"group-{folder_name(name)}"
 
 
-def _row(line: _Line) -> SheetRow:
+def _row(line: Line) -> SheetRow:
     """It is the group that compares its members."""
-    given = _without(line.given, ("compare", "baseline") if line.attribute("group") else ())
+    given = _without(line.given, _OF_THE_STUDY_ALONE if line.group else ())
     options = RunOptions.model_validate(given)
     return SheetRow(options, line.attributes, folder_name(options.sample))
 
 
-def _group(name: str, members: list[_Line]) -> Group:
+def _group(name: str, members: list[Line]) -> Group:
     """It is analysed unless the analysis is off for every member."""
     analysed = [line for line in members if not _is_off(line.given.get("analysis"))]
     given = (analysed or members)[0].given
     shared = {
         option: given[option] for option in (*ANALYSIS_OPTIONS, "analysis") if option in given
     }
+    # Batches can join the study's model only if every member has them.
+    batch_keys = {line.given.get("batch_key", "") for line in members}
+    if len(batch_keys) == 1 and all(batch_keys):
+        shared["batch_key"] = batch_keys.pop()
     options = RunOptions(sample=name[:_LONGEST_NAME], **shared)
     return Group(options, [line.given["sample"] for line in members], _group_folder(name))
+
+
+def _design_warnings(group: Group, members: list[Line]) -> list[str]:
+    """Where a row is a lane of several samples, the sheet doesn't tell what the replicates are."""
+    has_lanes = any(line.given.keys() & {"tags", "assignments", "columns"} for line in members)
+    if has_lanes or not group.options.compare:
+        return []
+    samples = pd.DataFrame([line.attributes for line in members]).assign(sample=group.members)
+    return [f"{group.options.sample}: {text}" for text in sheet_warnings(samples, group.options)]
+
+
+def _faults(lines: list[Line], groups: Mapping[str, list[Line]]) -> list[str]:
+    for line in lines:
+        checks.check_line(line)
+    checks.check_repeated_inputs(lines)
+    for members in groups.values():
+        checks.check_conditions(members)
+        for title in members[0].attributes:
+            checks.check_spellings(title, ((line, line.attributes[title]) for line in members))
+    of_rows = [
+        f"row {line.number}, column {column}: {cause}"
+        for line in lines
+        for column, cause in sorted(line.faults)
+    ]
+    return [*checks.misspelt_titles(lines[0].attributes), *of_rows, *_folder_faults(lines, groups)]
+
+
+def _refusal(name: str, faults: list[str]) -> InputError:
+    listed = faults[:_MOST_FAULTS_LISTED]
+    if len(faults) > len(listed):
+        listed.append(f"and {len(faults) - len(listed):,} more")
+    errors = "error" if len(faults) == 1 else "errors"
+    return ListedFaultsError.of(name, f"has {len(faults):,} {errors}", listed, "Nothing was run")
 
 
 def read_samplesheet(
     name: str, path: Path, defaults: Mapping[str, Any], locate: Locate
 ) -> SampleSheet:
-    """Check every row, and report all faults at once. ``defaults`` fill the cells left blank."""
-    table = read_sheet(
-        name,
-        path,
-        lambda keys: "sample" in keys and len(keys) > 1,
-        "sample, and image, counts or fastq",
-    )
-    limits.require_at_most(name, len(table), _MOST_ROWS, "rows")
-    lines = [_read_line(number, cells, locate) for number, cells in table.to_dict("index").items()]
-    groups: dict[str, list[_Line]] = {}
-    for line in lines:
-        if group := line.attribute("group"):
-            groups.setdefault(group, []).append(line)
-
+    """Checks every row, and reports all faults at once. ``defaults`` fill the cells left blank."""
+    table = _read_table(name, path)
+    options = _option_titles(table, defaults)
+    # Rows often name the same model or index.
+    locate_once = cache(locate)
+    lines = [
+        _read_line(number, cells, options, locate_once)
+        for number, cells in table.to_dict("index").items()
+    ]
+    groups = _groups(lines, defaults)
     for members in groups.values():
         _share_analysis_options(members)
+    with_own_tissue = [line for line in lines if "tissue" in line.given]
     for line in lines:
         line.given = _with_defaults(line.given, defaults)
-        _check_line(line)
-    for members in groups.values():
-        _check_comparison(members)
 
-    faults = list(_misspelt(list(table.columns)))
-    for line in lines:
-        faults += [
-            f"row {line.number}, column {key}: {cause}" for key, cause in sorted(line.faults)
-        ]
-    faults += _folder_faults(lines, groups)
-    if faults:
-        listed = "".join(f"\n  {fault}" for fault in faults)
-        errors = "error" if len(faults) == 1 else "errors"
-        raise InputError(name, f"has {len(faults)} {errors}:{listed}", "Nothing was run")
-    return SampleSheet([_row(line) for line in lines], [_group(*group) for group in groups.items()])
+    checks.check_tissues(with_own_tissue)
+    if faults := _faults(lines, groups):
+        raise _refusal(name, faults)
+    studies = [(_group(title, members), members) for title, members in groups.items()]
+    return SampleSheet(
+        rows=[_row(line) for line in lines],
+        groups=[group for group, _ in studies],
+        warnings=[text for study in studies for text in _design_warnings(*study)],
+    )
 
 
 def read_local_sheet(
     path: Path, defaults: Mapping[str, Any], *, remote: bool = False
 ) -> SampleSheet:
-    """A sheet whose paths are relative to it. With ``remote``, a model may be one that a gateway has."""
+    """Reads a sheet whose paths are relative to it. With ``remote``, a gateway may have a model."""
     where = Path(pin(path).location)
 
     def locate(option: str, text: str) -> str | Path:
