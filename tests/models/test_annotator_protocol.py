@@ -21,15 +21,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:AnnData has")
 
 
 @dataclass(frozen=True)
-class Plan:
+class Fit:
     tissue: str
     corrections: list[Correction]
     spare: Correction | None
 
 
 def test_a_plan_comes_back_as_it_was_stored():
-    plan = Plan("blood", [Correction(), Correction(gain=np.float32([2]))], None)
-    assert from_arrays(Plan, to_arrays(plan)) == plan
+    plan = Fit("blood", [Correction(), Correction(gain=np.float32([2]))], None)
+    assert from_arrays(Fit, to_arrays(plan)) == plan
 
 
 def changed_copy(folder, **fields):

@@ -14,7 +14,8 @@ from cellsight.models.annotator.card import CellType, ModelCard
 from cellsight.models.annotator.flat.annotator import FlatAnnotator
 from cellsight.models.annotator.protocol import Annotator
 from cellsight.models.detector.bundle import open_detector
-from cellsight.models.format import Manifest, find_bundle, read_manifest
+from cellsight.models.finding import find_bundle
+from cellsight.models.format import Manifest, read_manifest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +72,7 @@ def _tree_lines(card: ModelCard, parent: str = "", indent: str = "  ") -> Iterat
 
 
 def _annotator_lines(annotator: Annotator) -> Iterator[str]:
-    card = annotator.card({})
+    card = annotator.card()
     images = f", on gene images of {card.side} px" if card.side else ""
     yield f"Species: {card.species}; {len(card.classes)} types{images}"
     yield from card.caveats
@@ -128,7 +129,7 @@ def draw_markers(model: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     annotator = open_annotator(model)
-    card = annotator.card({})
+    card = annotator.card()
     if not card.side:
         raise InputError(model, "draws no gene images", "Leave out --picture")
     columns = math.ceil(math.sqrt(len(card.classes)))

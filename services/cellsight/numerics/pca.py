@@ -18,15 +18,26 @@ _SPARE_AXES = 15
 _ITERATIONS = 3
 
 
-def principal_axes(centred: Floats, most: int) -> Floats:
-    """(genes, axes): the leading principal axes of ``centred`` (cells, genes)."""
-    n_tried = min(most + _SPARE_AXES, *centred.shape)
-    axes = np.random.default_rng(0).standard_normal((centred.shape[1], n_tried), np.float32)
+def _leading_subspace(centred: Floats, size: int) -> Floats:
+    """(genes, size) orthonormal columns that span about the leading axes."""
+    axes = np.random.default_rng(0).standard_normal((centred.shape[1], size), np.float32)
     for _ in range(_ITERATIONS):
         axes = np.linalg.qr(centred.T @ (centred @ axes)).Q
-    scores = centred @ axes
-    rotation = np.linalg.eigh(scores.T @ scores).eigenvectors[:, ::-1]
-    return np.asarray(axes @ rotation[:, :most])
+    return axes
+
+
+def exact_axes(centred: Floats, most: int) -> Floats:
+    """(genes, axes): the leading principal axes of ``centred`` (cells, genes), free of any seed."""
+    return np.asarray(np.linalg.eigh(centred.T @ centred).eigenvectors[:, ::-1][:, :most])
+
+
+def principal_axes(centred: Floats, most: int, *, spare: int = _SPARE_AXES) -> Floats:
+    """Nearly `exact_axes`, in a fraction of the time for thousands of genes.
+
+    The more ``spare`` axes are tried beside those asked for, the nearer the last ones come.
+    """
+    subspace = _leading_subspace(centred, min(most + spare, *centred.shape))
+    return subspace @ exact_axes(centred @ subspace, most)
 
 
 @dataclass(frozen=True)

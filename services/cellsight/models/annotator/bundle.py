@@ -9,7 +9,8 @@ from cellsight.core.errors import InputError
 from cellsight.models.annotator.manifest import AnnotatorManifest
 from cellsight.models.annotator.protocol import UNKNOWN, Annotator
 from cellsight.models.annotator.selection import Selected, SelectionManifest
-from cellsight.models.format import MANIFEST, find_bundle, open_bundle, read_manifest_as
+from cellsight.models.finding import find_bundle
+from cellsight.models.format import MANIFEST, open_bundle, read_manifest_as
 
 __all__ = ["UNKNOWN", "AnnotatorManifest", "open_annotator"]
 

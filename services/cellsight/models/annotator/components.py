@@ -1,10 +1,10 @@
 """Principal components of a sample of cells, over the genes that were measured."""
 
 import numpy as np
-from scipy import linalg
 
 from cellsight.core.arrays import Bools, Floats
 from cellsight.models.annotator.correction import Projection
+from cellsight.numerics.pca import exact_axes
 
 
 def principal_components(
@@ -15,9 +15,7 @@ def principal_components(
     weight = measured / (np.maximum(values.std(axis=0), 1e-3) if scaled else 1)
     centred = (values - centre).compress(measured, axis=1).astype(np.float32, copy=False)
     centred *= weight[measured].astype(np.float32)
-    n_genes = centred.shape[1]
-    top = n_genes - min(n, n_genes, len(values) - 1), n_genes - 1
-    vectors = linalg.eigh(centred.T @ centred, subset_by_index=top)[1][:, ::-1]
+    vectors = exact_axes(centred, min(n, len(values) - 1))
     basis = np.zeros((len(measured), vectors.shape[1]), np.float32)
     basis[measured] = vectors * weight[measured, None]
     return Projection(centre, basis)

@@ -1,14 +1,12 @@
 """Moves a sample's cells towards the reference. Once fitted, it treats each cell on its own."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from cellsight.core.arrays import Floats
-from cellsight.models.annotator.drawing import Cells
-from cellsight.models.annotator.flat.gene_model import GeneModel
-from cellsight.numerics.neighbours import nearest, unit_rows
+from cellsight.numerics.neighbours import nearest
 
 
 @dataclass(frozen=True)
@@ -56,26 +54,8 @@ class Correction:
     offset: Floats | None = None
     field: ShiftField | None = None
 
-    def values(self, model: GeneModel, cells: Cells) -> Floats:
-        if self.gain is not None:
-            cells = replace(cells, counts=cells.counts / self.gain)
-        return self.moved(model.normalise(cells))
-
     def moved(self, values: Floats) -> Floats:
         """Normalised values (cells, genes) after the scale, offset and shift."""
         if self.scale is not None and self.offset is not None:
             values = (values * self.scale + self.offset).astype(np.float32)
         return values if self.field is None else values + self.field.at(values)
-
-
-@dataclass(frozen=True)
-class Landmarks:
-    """Some of the sample's cells, as unit vectors, with the mean probabilities of their neighbours."""
-
-    projection: Projection
-    places: Floats
-    probabilities: Floats
-
-    def around(self, values: Floats) -> Floats:
-        index, _ = nearest(unit_rows(self.projection.of(values)), self.places, 1)
-        return self.probabilities[index[:, 0]]

@@ -20,12 +20,16 @@ _WARN_BELOW = 0.9
 _SURELY_ENOUGH = 0.9
 
 
+class UnservedSampleError(InputError):
+    """The sample is sound, but this model can't label it. A run without types would succeed."""
+
+
 def require_species(sample_name: str, species: str, manifest: AnnotatorManifest) -> None:
     if species != manifest.species and "unknown" not in (species, manifest.species):
-        raise InputError(
+        raise UnservedSampleError(
             sample_name,
             f"has {species} genes, and the model '{manifest.name}' is for {manifest.species} cells",
-            "Train a model for this species with `cellsight train annotator`, or leave out --annotator",
+            "Train a model for this species with `cellsight train annotator`, or use --annotator none",
         )
 
 
@@ -68,7 +72,7 @@ def require_some_genes(
     notes.decisions["model_genes"] = len(measured)
     notes.decisions["share_of_model_genes"] = round(float(measured.mean()), 3)
     if not measured.any():
-        raise InputError(
+        raise UnservedSampleError(
             sample.name,
             f"has none of the genes of the model '{manifest.name}': it names genes like "
             f"{examples(sample.features['name'])}, and the model like {examples(gene_names)}",
@@ -101,6 +105,6 @@ def require_genes(
     )
     if kept < _REFUSE_BELOW:
         remedy = "Give the counts of all genes, or train a model on these ones"
-        raise InputError(sample.name, cause, remedy)
+        raise UnservedSampleError(sample.name, cause, remedy)
     if kept < _WARN_BELOW:
         notes.warnings.append(f"{sample.name} {cause}. Expect close types to be confused.")

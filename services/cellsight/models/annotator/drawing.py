@@ -93,3 +93,15 @@ def draw(
     padded = np.zeros((len(levels), levels.shape[1] + 1), np.uint8)
     padded[:, :-1] = levels
     return padded.take(source, axis=1).reshape(-1, side, side)
+
+
+def library_sums(
+    counts: sparse.csr_array, gene_of: Ints, usual: Floats, covariate_genes: Bools
+) -> tuple[Floats, Floats]:
+    """Gives each cell's total as if all genes were measured, and its covariates as root shares."""
+    matched = gene_of >= 0
+    members = np.column_stack([matched, covariate_genes[gene_of] & matched[:, None]])
+    sums = counts @ members.astype(np.float32)
+    totals = sums[:, 0] / usual[np.unique(gene_of[matched])].sum()
+    shares = sums[:, 1:] / np.maximum(totals, 1)[:, None]
+    return totals, np.where(members[:, 1:].any(axis=0), np.sqrt(shares), np.nan)

@@ -6,6 +6,10 @@ from pydantic import ConfigDict, Field, NonNegativeInt
 
 from cellsight.models.format import Manifest
 
+# The files of a bundle that draws gene images, beside its network.
+GENES = "genes.json"
+ARRAYS = "arrays.safetensors"
+
 
 class AnnotatorManifest(Manifest):
     """It reads any annotator's manifest. Each kind's own subclass forbids unknown fields again."""

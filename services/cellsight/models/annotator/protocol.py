@@ -10,7 +10,7 @@ A sample is labelled in four steps, each a task of its own:
 Steps hand each other plain arrays by name, which the stages store without knowing what they mean.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -56,7 +56,7 @@ class Sample:
     # A row for each column of the counts, with ``name``, ``symbol``, ``id`` and ``is_gene``.
     features: pd.DataFrame
     counts: Counts
-    # (libraries,) each one's batch, numbered from 0, and whether it passes QC.
+    # (cells,) each one's batch, numbered from 0, and whether it passes QC.
     batches: Ints
     passing: Bools
     batch_correction: str = "auto"
@@ -67,7 +67,7 @@ class Sample:
         return int(self.batches.max()) + 1
 
     def pick(self, most: int) -> list[Ints]:
-        """For each batch, the rows of at most ``most`` libraries that pass QC."""
+        """For each batch, the rows of at most ``most`` cells that pass QC."""
         members = (self.passing & (self.batches == batch) for batch in range(self.n_batches))
         return [self.counts.sample(np.flatnonzero(mask), most) for mask in members]
 
@@ -102,14 +102,14 @@ class Annotator(Protocol):
     @property
     def manifest(self) -> AnnotatorManifest: ...
 
-    def card(self, decisions: Mapping[str, Any]) -> ModelCard:
-        """``decisions`` are those that `fit` noted, and empty where there is no sample."""
+    def card(self, plan: Arrays | None = None, unknown_quota: float = 0) -> ModelCard:
+        """Its ``methods`` are true of a run with this plan and quota, or of the model alone."""
 
     def fit(self, sample: Sample, inference: Inference, notes: Notes) -> Arrays:
         """The sample's plan. Raises `InputError` for a sample or option that it can't serve."""
 
     def two_types(self, plan: Arrays, counts: sparse.csr_array) -> Bools:
-        """Which of a chip's libraries (libraries, features) look like two types at once."""
+        """Which of a chip's sites (sites, features) look like two types at once."""
 
     def drawer(self, plan: Arrays) -> Drawer:
         """Made once for many shards, so it is the place to prepare tables."""

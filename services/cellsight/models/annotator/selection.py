@@ -4,10 +4,9 @@ Each member lies in a folder of the selection, whose manifest lists their files 
 own. So a selection is pinned, pushed and served like any other bundle.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import ConfigDict
 from scipy import sparse
@@ -63,8 +62,9 @@ class Selected:
         species = self.species if self.species in selection.members else selection.species
         return self.member.manifest.model_copy(update={"name": selection.name, "species": species})
 
-    def card(self, decisions: Mapping[str, Any]) -> ModelCard:
-        return self.member.card(decisions).model_copy(update={"name": self.manifest.name})
+    def card(self, plan: Arrays | None = None, unknown_quota: float = 0) -> ModelCard:
+        card = self.member.card(plan, unknown_quota)
+        return card.model_copy(update={"name": self.manifest.name})
 
     def fit(self, sample: Sample, inference: Inference, notes: Notes) -> Arrays:
         tissue = self.bundle.manifest.tissue

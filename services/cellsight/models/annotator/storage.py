@@ -1,7 +1,7 @@
 """Frozen records as plain named arrays, which is how a sample's plan is stored."""
 
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from itertools import count, takewhile
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
@@ -46,7 +46,9 @@ def _rebuilt(annotation: Any, arrays: Mapping[str, Array], name: str) -> Any:
         return [_rebuilt(get_args(annotation)[0], arrays, item) for item in names]
     if isinstance(annotation, type) and is_dataclass(annotation):
         hints = get_type_hints(annotation)
-        return annotation(
-            **{part: _rebuilt(hint, arrays, f"{name}.{part}") for part, hint in hints.items()}
-        )
+        parts = {part: _rebuilt(hint, arrays, f"{name}.{part}") for part, hint in hints.items()}
+        # A field that wasn't stored has its default, if it has one.
+        defaults = {f.name: f.default for f in fields(annotation) if f.default is not MISSING}
+        absent = {part: value for part, value in defaults.items() if parts[part] is None}
+        return annotation(**parts | absent)
     return arrays[name].item() if annotation in (bool, int, float, str) else arrays[name]

@@ -17,8 +17,16 @@ def least_confident(confidence: Floats, passing: Bools, quota: float) -> Array:
     return because
 
 
-def note_scope(foreign: Bools, model_name: str, notes: Notes) -> None:
-    """Warn if most of the cells that pass QC are ``foreign``: of none of the model's types."""
+def quota_sentence(quota: float) -> str:
+    """What `least_confident` does, for a methods section."""
+    return (
+        f"Each cell was given its likeliest type, and the least confident {100 * quota:g}% were left "
+        "Unknown."
+    )
+
+
+def note_scope(foreign: Bools, model_name: str, notes: Notes) -> bool:
+    """Warn, and return true, if most passing cells are ``foreign``: of none of the model's types."""
     share = float(foreign.mean()) if len(foreign) else 0.0
     notes.decisions["out_of_scope"] = share > 0.5
     if share > 0.5:
@@ -26,6 +34,7 @@ def note_scope(foreign: Bools, model_name: str, notes: Notes) -> None:
             f"This sample is outside the scope of the model '{model_name}': {share:.0%} of its cells "
             "fit none of the model's types. Don't rely on best_guess; use a model of this tissue."
         )
+    return share > 0.5
 
 
 def likeliest_class(

@@ -11,8 +11,7 @@ from cellsight.core.arrays import Bools, Floats, Ints
 from cellsight.core.errors import InputError, examples
 from cellsight.core.gene_match import symbol_keys
 from cellsight.core.genes import is_mitochondrial, is_ribosomal
-from cellsight.models.annotator.drawing import DEPTH, Cells, Residuals
-from cellsight.models.annotator.flat.gene_model import library_sums
+from cellsight.models.annotator.drawing import DEPTH, Cells, Residuals, library_sums
 from cellsight.models.annotator.tree.gene_image import GeneImage, ImageArrays
 from cellsight.training.annotator import class_profiles, gene_choice, layout
 from cellsight.training.annotator.cell_batches import CellBatches, Examples

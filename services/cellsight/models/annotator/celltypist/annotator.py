@@ -5,10 +5,8 @@ the scaled value of a zero count. So a cell's scores are those of a cell with no
 baseline, plus the weights of what its expressed genes add, and only that excess is stored.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -18,10 +16,10 @@ from cellsight.core.inference import Inference
 from cellsight.core.notes import Notes
 from cellsight.models.annotator.card import CellType, ModelCard, broad_type_of
 from cellsight.models.annotator.celltypist.bundle import NETWORK, CellTypistManifest, LinearModel
-from cellsight.models.annotator.celltypist.fitting import Plan, fit_sample, log_normalised
+from cellsight.models.annotator.celltypist.fitting import CellTypistFit, fit_sample, log_normalised
 from cellsight.models.annotator.protocol import PROBABILITIES, Arrays, Drawer, Labels, Sample
 from cellsight.models.annotator.storage import from_arrays, to_arrays
-from cellsight.models.annotator.unknown import least_confident, likeliest_class
+from cellsight.models.annotator.unknown import least_confident, likeliest_class, quota_sentence
 from cellsight.models.format import Bundle, open_bundle
 
 CAVEATS = (
@@ -43,7 +41,7 @@ class CellTypistAnnotator:
     def manifest(self) -> CellTypistManifest:
         return self.bundle.manifest
 
-    def card(self, decisions: Mapping[str, Any]) -> ModelCard:
+    def card(self, plan: Arrays | None = None, unknown_quota: float = 0) -> ModelCard:
         manifest = self.manifest
         types = [
             CellType(
@@ -54,14 +52,16 @@ class CellTypistAnnotator:
             )
             for name in manifest.classes
         ]
-        corrected = decisions.get("batch_correction") == "combat"
+        fitted = from_arrays(CellTypistFit, plan) if plan else None
+        corrected = fitted and fitted.is_corrected
         correction = " after ComBat correction towards its reference" if corrected else ""
+        quota = f" {quota_sentence(unknown_quota)}" if unknown_quota else ""
         return ModelCard.of(
             manifest,
             types=types,
             calibrated=False,
             methods=f"Cell types were assigned by the CellTypist model {manifest.name}{correction}, "
-            "as each cell's best match and without majority voting.",
+            f"as each cell's best match and without majority voting.{quota}",
             caveats=CAVEATS,
         )
 
@@ -74,7 +74,7 @@ class CellTypistAnnotator:
 
     def drawer(self, plan: Arrays) -> Drawer:
         model = self.model
-        fitted = from_arrays(Plan, plan)
+        fitted = from_arrays(CellTypistFit, plan)
         limit = self.manifest.most_scaled
         # (batches, genes) A value is corrected and scaled by one multiplication and one addition.
         slope = (fitted.gain / model.scale).astype(np.float32)

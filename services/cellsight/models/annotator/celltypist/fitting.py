@@ -32,13 +32,19 @@ class Matching:
 
 
 @dataclass(frozen=True)
-class Plan:
+class CellTypistFit:
+    """The plan of a CellTypist model for one sample."""
+
     matching: Matching
     # (genes,) which of the model's genes the sample has.
     measured: Bools
     # (batches, genes) A log-normalised value is multiplied by the gain, and the offset is added.
     gain: Floats
     offset: Floats
+
+    @property
+    def is_corrected(self) -> bool:
+        return bool((self.gain != 1).any() or self.offset.any())
 
 
 def _of_model_genes(counts: sparse.csr_array, matching: Matching) -> sparse.csr_array:
@@ -87,7 +93,9 @@ def _require_weight(
         notes.warnings.append(f"{sample.name} {cause}. Expect close types to be confused.")
 
 
-def _fit_combat(sample: Sample, plan: Plan, model: LinearModel, depth: float, notes: Notes) -> None:
+def _fit_combat(
+    sample: Sample, plan: CellTypistFit, model: LinearModel, depth: float, notes: Notes
+) -> None:
     """Fills in the plan's gains and offsets."""
     # ComBat needs only the reference's mean and spread, which these two rows have.
     reference = np.array([model.reference_mean - model.scale, model.reference_mean + model.scale])
@@ -111,7 +119,7 @@ def _fit_combat(sample: Sample, plan: Plan, model: LinearModel, depth: float, no
 
 def fit_sample(
     sample: Sample, model: LinearModel, manifest: CellTypistManifest, notes: Notes
-) -> Plan:
+) -> CellTypistFit:
     refuse_tissue(sample, manifest)
     if sample.batch_correction not in ("auto", "none", "combat"):
         raise InputError(
@@ -127,7 +135,7 @@ def fit_sample(
     is_gene = sample.features["is_gene"].to_numpy(bool)
     shape = sample.n_batches, len(model.genes)
     matching = Matching(gene_of.astype(np.int32), is_gene, len(model.genes))
-    plan = Plan(matching, measured, gain=np.ones(shape), offset=np.zeros(shape))
+    plan = CellTypistFit(matching, measured, gain=np.ones(shape), offset=np.zeros(shape))
     notes.decisions["batch_correction"] = "none"
     if sample.batch_correction == "combat":
         _fit_combat(sample, plan, model, manifest.depth, notes)

@@ -1,16 +1,37 @@
 """The `auto` correction: per-gene gains that allow for the sample's mix of types, then neighbours."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cellsight.core.arrays import Bools, Floats
 from cellsight.models.annotator.components import principal_components
-from cellsight.models.annotator.correction import Correction, Landmarks
+from cellsight.models.annotator.correction import Correction, Projection
 from cellsight.models.annotator.drawing import Cells
+from cellsight.models.annotator.flat.gene_model import GeneModel
 from cellsight.models.annotator.flat.manifest import Constants
 from cellsight.numerics.neighbours import nearest, unit_rows
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Some of the sample's cells, as unit vectors, with the mean probabilities of their neighbours."""
+
+    projection: Projection
+    places: Floats
+    probabilities: Floats
+
+    def around(self, values: Floats) -> Floats:
+        index, _ = nearest(unit_rows(self.projection.of(values)), self.places, 1)
+        return self.probabilities[index[:, 0]]
+
+
+def corrected_values(correction: Correction, model: GeneModel, cells: Cells) -> Floats:
+    """Normalised values (cells, genes) after all of a batch's ``correction``."""
+    if correction.gain is not None:
+        cells = replace(cells, counts=cells.counts / correction.gain)
+    return correction.moved(model.normalise(cells))
 
 
 def fit_gains(

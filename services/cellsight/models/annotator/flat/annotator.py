@@ -1,9 +1,7 @@
 """The annotator protocol for bundles of format 1."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,12 +12,12 @@ from cellsight.core.notes import Notes
 from cellsight.models.annotator.card import CellType, ModelCard, broad_type_of
 from cellsight.models.annotator.coverage import match_sample, refuse_tissue, require_genes
 from cellsight.models.annotator.flat import labels, mixtures
-from cellsight.models.annotator.flat.adaptation import smooth
-from cellsight.models.annotator.flat.fitting import Plan, fit_sample
+from cellsight.models.annotator.flat.adaptation import corrected_values, smooth
+from cellsight.models.annotator.flat.fitting import FlatFit, fit_sample
 from cellsight.models.annotator.flat.gene_model import GeneModel
 from cellsight.models.annotator.flat.manifest import FlatManifest
 from cellsight.models.annotator.flat.network import Network
-from cellsight.models.annotator.flat.novelty import ProfileFit, profile_fitter
+from cellsight.models.annotator.novelty import ProfileFit, profile_fitter
 from cellsight.models.annotator.protocol import (
     IMAGES,
     PROBABILITIES,
@@ -29,6 +27,7 @@ from cellsight.models.annotator.protocol import (
     Sample,
 )
 from cellsight.models.annotator.storage import from_arrays, to_arrays
+from cellsight.models.annotator.unknown import quota_sentence
 from cellsight.models.format import Bundle, open_bundle
 
 _NEIGHBOURS = "neighbours"
@@ -49,7 +48,7 @@ class FlatAnnotator:
     def manifest(self) -> FlatManifest:
         return self.bundle.manifest
 
-    def card(self, decisions: Mapping[str, Any]) -> ModelCard:
+    def card(self, plan: Arrays | None = None, unknown_quota: float = 0) -> ModelCard:
         manifest = self.manifest
         types = [
             CellType(
@@ -62,14 +61,16 @@ class FlatAnnotator:
             for name in manifest.classes
         ]
         pixels = dict(zip(self.model.model_names, self.model.arrays.pixel.tolist(), strict=True))
-        correction = _CORRECTIONS.get(decisions.get("batch_correction", ""), "")
+        fitted = from_arrays(FlatFit, plan) if plan else None
+        correction = _CORRECTIONS.get(fitted.method, "") if fitted else ""
+        rule = "Cells that fitted no type, or lay between types, were left Unknown."
         return ModelCard.of(
             manifest,
             types=types,
             marker_pixels={gene: pixels[gene] for kind in types for gene in kind.markers},
             methods="Cell types were assigned by a network over DeepInsight gene images, after "
-            f"scDeepInsight (model {manifest.name}){correction}; cells that fitted no type were "
-            "left Unknown.",
+            f"scDeepInsight (model {manifest.name}){correction}. "
+            + (quota_sentence(unknown_quota) if unknown_quota else rule),
         )
 
     def fit(self, sample: Sample, inference: Inference, notes: Notes) -> Arrays:
@@ -83,12 +84,12 @@ class FlatAnnotator:
         return to_arrays(fit_sample(sample, gene_of, network, notes))
 
     def two_types(self, plan: Arrays, counts: sparse.csr_array) -> Bools:
-        gene_of = from_arrays(Plan, plan).gene_of
+        gene_of = from_arrays(FlatFit, plan).gene_of
         return mixtures.two_types(counts, gene_of, self.model.arrays, self.manifest.constants)
 
     def drawer(self, plan: Arrays) -> Drawer:
         model = self.model
-        fitted = from_arrays(Plan, plan)
+        fitted = from_arrays(FlatFit, plan)
         fit_profiles = profile_fitter(fitted.gene_of, model.arrays, self.manifest.constants)
 
         def draw(counts: sparse.csr_array, batches: Ints) -> Arrays:
@@ -97,7 +98,7 @@ class FlatAnnotator:
             for batch in np.unique(batches):
                 # A slice spares the usual sample, of one batch, a copy.
                 members = slice(None) if len(fitted.corrections) == 1 else batches == batch
-                values[members] = fitted.corrections[batch].values(model, cells[members])
+                values[members] = corrected_values(fitted.corrections[batch], model, cells[members])
             drawn = {IMAGES: model.draw(values, cells.measured), **fit_profiles(counts)._asdict()}
             if fitted.landmarks and len(values):
                 drawn[_NEIGHBOURS] = fitted.landmarks.around(values)

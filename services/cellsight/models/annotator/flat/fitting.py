@@ -6,9 +6,14 @@ import numpy as np
 
 from cellsight.core.arrays import Ints
 from cellsight.core.notes import Notes
-from cellsight.models.annotator.correction import Correction, Landmarks
+from cellsight.models.annotator.correction import Correction
 from cellsight.models.annotator.drawing import Cells
-from cellsight.models.annotator.flat.adaptation import fit_gains, fit_landmarks
+from cellsight.models.annotator.flat.adaptation import (
+    Landmarks,
+    corrected_values,
+    fit_gains,
+    fit_landmarks,
+)
 from cellsight.models.annotator.flat.network import Network
 from cellsight.models.annotator.protocol import Sample
 from cellsight.models.annotator.published import FEWEST_CELLS, fit_published, note_batches
@@ -20,12 +25,16 @@ _REFERENCE_CELLS = 3000
 
 
 @dataclass(frozen=True)
-class Plan:
+class FlatFit:
+    """The plan of a flat annotator for one sample."""
+
     # (features,) each one's row among the reference's genes, or -1.
     gene_of: Ints
     # One for each batch.
     corrections: list[Correction]
     landmarks: Landmarks | None = None
+    # The correction that was fitted, which may be less than was asked for.
+    method: str = "none"
 
 
 def _fit_batch(method: str, cells: Cells, network: Network) -> Correction:
@@ -48,11 +57,11 @@ def _cells_of_batches(sample: Sample, gene_of: Ints, network: Network) -> list[C
     return [cells[end - len(rows) : end] for rows, end in zip(picked, ends, strict=True)]
 
 
-def fit_sample(sample: Sample, gene_of: Ints, network: Network, notes: Notes) -> Plan:
-    """One correction for each batch, from the libraries that pass QC."""
+def fit_sample(sample: Sample, gene_of: Ints, network: Network, notes: Notes) -> FlatFit:
+    """One correction for each batch, from the cells that pass QC."""
     method = sample.batch_correction
     notes.decisions["batch_correction"] = method
-    uncorrected = Plan(gene_of, [Correction()] * sample.n_batches)
+    uncorrected = FlatFit(gene_of, [Correction()] * sample.n_batches)
     if method == "none":
         return uncorrected
     if sample.passing.sum() < FEWEST_CELLS:
@@ -63,12 +72,12 @@ def fit_sample(sample: Sample, gene_of: Ints, network: Network, notes: Notes) ->
     corrections = [_fit_batch(method, cells, network) for cells in batches]
     note_batches(batches, notes)
     if method != "auto":
-        return Plan(gene_of, corrections)
+        return FlatFit(gene_of, corrections, method=method)
 
     model = network.model
     measured = model.measured(gene_of)
     pairs = zip(corrections, batches, strict=True)
-    values = np.vstack([correction.values(model, cells) for correction, cells in pairs])
+    values = np.vstack([corrected_values(correction, model, cells) for correction, cells in pairs])
     probabilities = network.classify(model.draw(values, measured))
     landmarks = fit_landmarks(values, measured, probabilities, network.bundle.manifest.constants)
-    return Plan(gene_of, corrections, landmarks)
+    return FlatFit(gene_of, corrections, landmarks, method)

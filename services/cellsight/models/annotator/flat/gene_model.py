@@ -13,10 +13,8 @@ from scipy import sparse
 from cellsight.core.arrays import Array, Bools, Floats, Ints, Pixels
 from cellsight.core.errors import reading
 from cellsight.models.annotator import drawing
-from cellsight.models.annotator.drawing import Cells, Residuals
-
-GENES = "genes.json"
-ARRAYS = "arrays.safetensors"
+from cellsight.models.annotator.drawing import Cells, Residuals, library_sums
+from cellsight.models.annotator.manifest import ARRAYS, GENES
 
 
 @dataclass(frozen=True)
@@ -120,15 +118,3 @@ class GeneModel:
         totals = depth / arrays.profiles[:, arrays.model_genes].mean(axis=0).sum()
         cells = Cells(counts.astype(np.float32), measured, totals, np.full((n, 3), np.nan))
         return cells, arrays.prototype_class[picked]
-
-
-def library_sums(
-    counts: sparse.csr_array, gene_of: Ints, usual: Floats, covariate_genes: Bools
-) -> tuple[Floats, Floats]:
-    """Each library's size as if all genes were measured, and its covariates as root shares."""
-    matched = gene_of >= 0
-    members = np.column_stack([matched, covariate_genes[gene_of] & matched[:, None]])
-    sums = counts @ members.astype(np.float32)
-    totals = sums[:, 0] / usual[np.unique(gene_of[matched])].sum()
-    shares = sums[:, 1:] / np.maximum(totals, 1)[:, None]
-    return totals, np.where(members[:, 1:].any(axis=0), np.sqrt(shares), np.nan)

@@ -4,7 +4,7 @@ import numpy as np
 
 from cellsight.core.arrays import Bools, Floats
 from cellsight.core.notes import Notes
-from cellsight.models.annotator.flat import novelty
+from cellsight.models.annotator import novelty
 from cellsight.models.annotator.flat.manifest import FlatManifest
 from cellsight.models.annotator.protocol import Labels
 from cellsight.models.annotator.unknown import least_confident, likeliest_class, note_scope

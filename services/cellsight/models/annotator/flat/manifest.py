@@ -2,34 +2,21 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, JsonValue, PositiveFloat, PositiveInt
 
 from cellsight.models.annotator.manifest import AnnotatorManifest
+from cellsight.models.annotator.novelty import MisfitConstants
 
 
-class Constants(BaseModel):
+class Constants(MisfitConstants):
     """What a bundle's network and thresholds were fitted with.
 
     Bundles of format 1 don't state them, and these defaults are what they assume. Changing a default
     would change those bundles' labels.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
     # The counts that a cell is scaled to over the model's genes.
     depth: PositiveFloat = 3000.0
-
-    # Misfit. No gene weighs more than one with this share of a class's counts.
-    largest_gene_share: float = 0.002
-    # In nats a count: what a platform may add to all cells' surprise, and to one type's beyond that.
-    most_platform_surprise: float = 0.5
-    most_type_surprise: float = 0.5
-    # Under this shortfall, a cell is clearly of its type.
-    clear_shortfall: float = 0.3
-    # Of surprise, beside shortfall.
-    surprise_weight: float = 1.0
-    # One count's spread in surprise plus shortfall, which shallow cells are allowed for.
-    count_noise: float = 4.0
 
     # The `auto` correction. A deeper cell weighs no more in the gains than one with these counts.
     gain_rounds: int = 2

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellsight.core.arrays import Array, Bools, Floats, Ints
+from cellsight.core.arrays import Array, Floats, Ints
 from cellsight.models.annotator.correction import Projection
 from cellsight.models.annotator.drawing import Cells
 from cellsight.models.annotator.tree.manifest import Constants
 from cellsight.models.annotator.tree.network import Network
 from cellsight.numerics.neighbours import nearest, unit_rows
+from cellsight.numerics.pca import principal_axes
 
-_POWER_ITERATIONS = 3
 # A small sample has fewer neighbours, so that a type of a twentieth of it can still fill them.
 _CELLS_PER_NEIGHBOUR = 20
 
@@ -75,23 +75,16 @@ def _corrected_probabilities(
     return probabilities
 
 
-def _leading_components(values: Floats, measured: Bools, n: int) -> Projection:
-    """By subspace iteration, since exact components of thousands of genes would take seconds."""
-    centre = values.mean(axis=0)
-    centred = (values - centre) * measured
-    basis = np.random.default_rng(0).standard_normal((len(centre), n), np.float32)
-    for _ in range(_POWER_ITERATIONS):
-        basis = np.linalg.qr(centred.T @ (centred @ basis)).Q
-    return Projection(centre, basis * measured[:, None])
-
-
 def fit_neighbourhoods(
     batches: Sequence[Cells], network: Network, constants: Constants
 ) -> Neighbourhoods:
     """Each of the sample's batches gets its own gains."""
     measured = batches[0].measured
     values = np.vstack([network.image.normalise(cells) for cells in batches])
-    projection = _leading_components(values, measured, constants.components)
+    centre = values.mean(axis=0)
+    # Neighbours need only the space that the axes span, and not each axis.
+    axes = principal_axes((values - centre) * measured, constants.components, spare=0)
+    projection = Projection(centre, axes * measured[:, None])
     places = unit_rows(projection.of(values))
     n_neighbours = min(constants.neighbours, len(values) // _CELLS_PER_NEIGHBOUR + 1)
     neighbours, _ = nearest(places, places, n_neighbours)

@@ -1,10 +1,8 @@
 """The annotator protocol for a DeepInsight network that labels on a tree."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +13,7 @@ from cellsight.core.inference import Inference
 from cellsight.core.notes import Notes
 from cellsight.models.annotator.card import CellType, ModelCard
 from cellsight.models.annotator.coverage import match_sample, refuse_tissue, require_genes
-from cellsight.models.annotator.flat.novelty import ProfileFit
+from cellsight.models.annotator.novelty import ProfileFit
 from cellsight.models.annotator.protocol import (
     IMAGES,
     PROBABILITIES,
@@ -26,9 +24,10 @@ from cellsight.models.annotator.protocol import (
 )
 from cellsight.models.annotator.storage import from_arrays, to_arrays
 from cellsight.models.annotator.tree import labels, profile_fit
-from cellsight.models.annotator.tree.fitting import Plan, fit_sample
+from cellsight.models.annotator.tree.fitting import TreeFit, fit_sample
 from cellsight.models.annotator.tree.gene_image import GeneImage
 from cellsight.models.annotator.tree.manifest import TreeManifest, taxonomy_of
+from cellsight.models.annotator.tree.methods import methods_text
 from cellsight.models.annotator.tree.naming import Namer
 from cellsight.models.annotator.tree.network import Network
 from cellsight.models.annotator.tree.taxonomy import Taxonomy
@@ -38,12 +37,6 @@ _OPEN_PROBABILITIES = "open_probabilities"
 _NEIGHBOURHOOD = "neighbourhood"
 # How many stand-in cells test a sample's genes, in batches of the network.
 _COVERAGE_BATCHES = 2
-_CORRECTIONS = {
-    "auto": ", with names refined by those of neighbouring cells after per-gene gain correction",
-    "cca": " after CCA anchor correction towards the reference",
-    "harmony": " after Harmony correction towards the reference",
-    "combat": " after ComBat correction towards the reference",
-}
 
 
 @dataclass(frozen=True)
@@ -62,18 +55,16 @@ class TreeAnnotator:
 
         return Network(self.image, self.taxonomy, logits)
 
-    def card(self, decisions: Mapping[str, Any]) -> ModelCard:
+    def card(self, plan: Arrays | None = None, unknown_quota: float = 0) -> ModelCard:
         manifest = self.manifest
         on_card = set(CellType.model_fields)
         pixels = dict(zip(self.image.drawn_names, self.image.arrays.pixel.tolist(), strict=True))
-        correction = _CORRECTIONS.get(decisions.get("batch_correction", ""), "")
+        fitted = from_arrays(TreeFit, plan) if plan else None
         return ModelCard.of(
             manifest,
             types=[CellType(**kind.model_dump(include=on_card)) for kind in manifest.types],
             marker_pixels={gene: pixels[gene] for kind in manifest.types for gene in kind.markers},
-            methods="Cell types were assigned by a network over DeepInsight gene images, after "
-            f"scDeepInsight (model {manifest.name}){correction}. Each cell was given the finest type "
-            f"with a probability of at least {manifest.constants.sure:g}, or was left Unknown.",
+            methods=methods_text(manifest, fitted, unknown_quota),
         )
 
     def _require_tissue(self, sample: Sample) -> None:
@@ -100,12 +91,12 @@ class TreeAnnotator:
         return to_arrays(fit_sample(sample, gene_of, network, manifest, notes))
 
     def two_types(self, plan: Arrays, counts: sparse.csr_array) -> Bools:
-        cells = self.image.cells(counts, from_arrays(Plan, plan).gene_of)
+        cells = self.image.cells(counts, from_arrays(TreeFit, plan).gene_of)
         return profile_fit.two_types(cells, self.image, self.manifest.constants)
 
     def drawer(self, plan: Arrays) -> Drawer:
         image = self.image
-        fitted = from_arrays(Plan, plan)
+        fitted = from_arrays(TreeFit, plan)
         fit_profiles = profile_fit.fitter(image, fitted.gene_of, self.manifest.constants)
 
         def draw(counts: sparse.csr_array, batches: Ints) -> Arrays:
@@ -135,7 +126,7 @@ class TreeAnnotator:
     def decide(
         self, plan: Arrays, evidence: Arrays, passing: Bools, unknown_quota: float, notes: Notes
     ) -> Labels:
-        fitted = from_arrays(Plan, plan)
+        fitted = from_arrays(TreeFit, plan)
         namer = Namer(self.taxonomy, self.manifest.constants, fitted.tissue)
         known = labels.Evidence(
             of_classes=evidence[PROBABILITIES],

@@ -22,13 +22,17 @@ _REFERENCE_CELLS = 3000
 
 
 @dataclass(frozen=True)
-class Plan:
+class TreeFit:
+    """The plan of a tree annotator for one sample."""
+
     # (features,) each one's row among the model's genes, or -1.
     gene_of: Ints
     tissue: str
     # One for each batch under a published correction, and else none.
     corrections: list[Correction]
     neighbourhoods: Neighbourhoods | None = None
+    # The correction that was fitted, which may be less than was asked for.
+    method: str = "none"
 
 
 def _cells_of_batches(sample: Sample, gene_of: Ints, image: GeneImage, most: int) -> list[Cells]:
@@ -40,10 +44,10 @@ def _cells_of_batches(sample: Sample, gene_of: Ints, image: GeneImage, most: int
 
 def fit_sample(
     sample: Sample, gene_of: Ints, network: Network, manifest: TreeManifest, notes: Notes
-) -> Plan:
+) -> TreeFit:
     method = sample.batch_correction
     image = network.image
-    uncorrected = Plan(gene_of, sample.tissue, [])
+    uncorrected = TreeFit(gene_of, sample.tissue, [])
     notes.decisions["batch_correction"] = method
     if method == "none":
         return uncorrected
@@ -59,8 +63,8 @@ def fit_sample(
     if method == "auto":
         large = [cells for cells in batches if len(cells) >= FEWEST_CELLS]
         around = fit_neighbourhoods(large, network, manifest.constants) if large else None
-        return Plan(gene_of, sample.tissue, [], around)
+        return TreeFit(gene_of, sample.tissue, [], around, method) if around else uncorrected
     measured = image.measured(gene_of)
     reference = image.normalise(image.stand_ins(_REFERENCE_CELLS, measured)[0])
     corrections = [fit_published(method, reference, image.normalise(c), measured) for c in batches]
-    return Plan(gene_of, sample.tissue, corrections)
+    return TreeFit(gene_of, sample.tissue, corrections, method=method)

@@ -13,8 +13,8 @@ from scipy import sparse
 from cellsight.core.arrays import Array, Bools, Floats, Ints, Pixels
 from cellsight.core.errors import reading
 from cellsight.models.annotator import drawing
-from cellsight.models.annotator.drawing import Cells, Residuals
-from cellsight.models.annotator.flat.gene_model import ARRAYS, GENES, library_sums
+from cellsight.models.annotator.drawing import Cells, Residuals, library_sums
+from cellsight.models.annotator.manifest import ARRAYS, GENES
 
 # The negative binomial's size for stand-in cells: about what genes show within one type of a study.
 _DISPERSION = 5

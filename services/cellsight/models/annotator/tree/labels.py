@@ -6,10 +6,10 @@ import numpy as np
 
 from cellsight.core.arrays import Array, Bools, Floats, Ints
 from cellsight.core.notes import Notes
-from cellsight.models.annotator.flat.novelty import ProfileFit
+from cellsight.models.annotator.novelty import ProfileFit
 from cellsight.models.annotator.protocol import UNKNOWN, Labels
 from cellsight.models.annotator.tree import profile_fit
-from cellsight.models.annotator.tree.fitting import Plan
+from cellsight.models.annotator.tree.fitting import TreeFit
 from cellsight.models.annotator.tree.manifest import Constants, TreeManifest
 from cellsight.models.annotator.tree.naming import NO_NAME, Namer, Names
 from cellsight.models.annotator.tree.progenitors import note_progenitors
@@ -17,7 +17,7 @@ from cellsight.models.annotator.unknown import least_confident, note_scope
 
 # Naming takes several arrays of (cells, nodes), which stay in the processor's cache at this size.
 _BLOCK_CELLS = 2048
-# A small library is a cell of a small type, and not debris, only if it fits at least this well.
+# A small droplet is a cell of a small type, and not debris, only if it fits at least this well.
 _GOOD_FIT = 0.25
 # A cell at the limit of misfit is of a known type at even odds, and each such step beyond the limit
 # halves that chance. It is a policy.
@@ -41,7 +41,7 @@ class Evidence:
         return np.hstack([self.of_classes[rows], self.of_open_types[rows]])
 
 
-def _names(namer: Namer, evidence: Evidence, plan: Plan) -> Names:
+def _names(namer: Namer, evidence: Evidence, plan: TreeFit) -> Names:
     n_cells = len(evidence.of_classes)
     nothing = namer.name(evidence.probabilities(slice(0)))
     empty = {field.name: getattr(nothing, field.name) for field in fields(Names)}
@@ -67,9 +67,9 @@ def _unknown_because(names: Names, misfits: Bools) -> Array:
 
 def _note_strangers(strangeness: Floats, model_name: str, notes: Notes) -> None:
     """``strangeness`` (cells,) is the chance that a cell is of none of the model's types."""
-    note_scope(strangeness > 0.5, model_name, notes)
+    out_of_scope = note_scope(strangeness > 0.5, model_name, notes)
     share = float(strangeness.mean()) if len(strangeness) else 0.0
-    if share >= _MANY_STRANGERS and not notes.decisions["out_of_scope"]:
+    if share >= _MANY_STRANGERS and not out_of_scope:
         notes.warnings.append(
             f"About {share:.0%} of this sample's cells look like types that the model '{model_name}' "
             "lacks. They have a broad name or are Unknown, and their best_guess is only the nearest "
@@ -85,7 +85,7 @@ def _misfits(misfit: Floats, evidence: Evidence, constants: Constants) -> Bools:
 
 def decide(
     evidence: Evidence,
-    plan: Plan,
+    plan: TreeFit,
     namer: Namer,
     manifest: TreeManifest,
     passing: Bools,

@@ -1,21 +1,41 @@
 """The manifest of an annotator that labels on a tree."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 from scipy import special
 
 from cellsight.core import type_tree
 from cellsight.core.arrays import Floats
 from cellsight.models.annotator import card
 from cellsight.models.annotator.drawing import DEPTH
-from cellsight.models.annotator.flat import manifest as flat
 from cellsight.models.annotator.manifest import AnnotatorManifest
+from cellsight.models.annotator.novelty import MisfitConstants
 from cellsight.models.annotator.tree.taxonomy import Taxonomy
 
 # Beyond odds of this many nats, a network's certainty says nothing more.
 _MOST_LOG_ODDS = 8
+# Some bundles state these under `misfit` too, where nothing reads them.
+_UNUSED_IN_MISFIT = frozenset(
+    [
+        "depth",
+        "gain_rounds",
+        "most_counts_in_gains",
+        "components",
+        "neighbours",
+        "own_weight",
+        "neighbour_floor",
+    ]
+)
 
 
 class Constants(BaseModel):
@@ -41,7 +61,7 @@ class Constants(BaseModel):
     most_misfit: float = 0.55
     most_counts_in_misfit: int = 500
     # Surprise follows the platform far more than shortfall does.
-    misfit: flat.Constants = flat.Constants(surprise_weight=0.25, most_platform_surprise=1.5)
+    misfit: MisfitConstants = MisfitConstants(surprise_weight=0.25, most_platform_surprise=1.5)
     # A misfit counts only if the network gives untaught types this much. A network that learned none
     # has no say, and this is zero.
     least_untaught: float = 0.0
@@ -55,6 +75,13 @@ class Constants(BaseModel):
     # The power of a cell's own probabilities beside its neighbours', and the floor under theirs.
     own_weight: float = 0.5
     neighbour_floor: float = 0.005
+
+    @field_validator("misfit", mode="before")
+    @classmethod
+    def _without_unused(cls, stated: Any) -> Any:
+        if not isinstance(stated, dict):
+            return stated
+        return {name: value for name, value in stated.items() if name not in _UNUSED_IN_MISFIT}
 
 
 def log_odds(probability: Floats) -> Floats:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from cellsight.core.arrays import Bools, Floats, Ints
+from cellsight.models.annotator import novelty
 from cellsight.models.annotator.drawing import Cells
-from cellsight.models.annotator.flat import novelty
-from cellsight.models.annotator.flat.mixtures import DISTINCT, clearly_mixed
+from cellsight.models.annotator.mixtures import DISTINCT, clearly_mixed
 from cellsight.models.annotator.tree.gene_image import GeneImage
 from cellsight.models.annotator.tree.manifest import Constants
 
@@ -41,7 +41,7 @@ def misfit(fit: novelty.ProfileFit, passing: Bools, n_classes: int, constants: C
 
 
 def two_types(cells: Cells, image: GeneImage, constants: Constants) -> Bools:
-    """Which libraries fit their best profile far better when a distinct one is mixed in.
+    """Which rows fit their best profile far better when a distinct one is mixed in.
 
     Only pairs with the best profile are tried, since an atlas has thousands of pairs.
     """

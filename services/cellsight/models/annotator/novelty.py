@@ -8,16 +8,34 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 from scipy import sparse
 
 from cellsight.core.arrays import Bools, Floats, Ints
-from cellsight.models.annotator.flat.manifest import Constants
 
 _FEWEST_CLEAR_CELLS = 10
 
 
+class MisfitConstants(BaseModel):
+    """What misfit is measured with. A bundle that doesn't state one of these assumes its default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    # No gene weighs more than one with this share of a class's counts.
+    largest_gene_share: float = 0.002
+    # In nats a count: what a platform may add to all cells' surprise, and to one type's beyond that.
+    most_platform_surprise: float = 0.5
+    most_type_surprise: float = 0.5
+    # Under this shortfall, a cell is clearly of its type.
+    clear_shortfall: float = 0.3
+    # Of surprise, beside shortfall.
+    surprise_weight: float = 1.0
+    # One count's spread in surprise plus shortfall, which shallow cells are allowed for.
+    count_noise: float = 4.0
+
+
 class ClassProfiles(Protocol):
-    """The parts of `GeneArrays` that a cell's fit is judged by."""
+    """The parts of a bundle's arrays that a cell's fit is judged by."""
 
     @property
     def profiles(self) -> Floats: ...
@@ -49,7 +67,9 @@ class WeightedProfiles(NamedTuple):
     classes: Ints
 
 
-def weighted_profiles(arrays: ClassProfiles, genes: Ints, constants: Constants) -> WeightedProfiles:
+def weighted_profiles(
+    arrays: ClassProfiles, genes: Ints, constants: MisfitConstants
+) -> WeightedProfiles:
     """The model's profiles over some of its reference's ``genes``."""
     # The few most abundant genes vary most between platforms, so their weight is limited.
     largest = arrays.profiles[:, genes].max(axis=0)
@@ -63,7 +83,7 @@ def weighted_profiles(arrays: ClassProfiles, genes: Ints, constants: Constants) 
 
 
 def profile_fitter(
-    gene_of: Ints, arrays: ClassProfiles, constants: Constants
+    gene_of: Ints, arrays: ClassProfiles, constants: MisfitConstants
 ) -> Callable[[sparse.csr_array | Floats], ProfileFit]:
     """A function of counts (cells, features), given `match_genes` of those features."""
     used = (gene_of >= 0) & arrays.informative[gene_of]
@@ -96,7 +116,7 @@ def profile_fitter(
     return fit
 
 
-def platform_surprise(fit: ProfileFit, n_classes: int, constants: Constants) -> Floats:
+def platform_surprise(fit: ProfileFit, n_classes: int, constants: MisfitConstants) -> Floats:
     """For each class, the surprise that the sample's clearly typed cells share, which is the platform's.
 
     Foreign cells can pass for one or two types at once, but not for three: only then is any amount of
@@ -120,7 +140,7 @@ def platform_surprise(fit: ProfileFit, n_classes: int, constants: Constants) -> 
     return platform.clip(min=0)
 
 
-def misfit(fit: ProfileFit, platform: Floats, constants: Constants) -> Floats:
+def misfit(fit: ProfileFit, platform: Floats, constants: MisfitConstants) -> Floats:
     """(cells,) what neither the ``platform`` (classes,) nor few counts explain."""
     beyond_platform = constants.surprise_weight * (fit.surprise - platform[fit.best_class])
     allowance = constants.count_noise / np.sqrt(fit.n_counts)
