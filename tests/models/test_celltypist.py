@@ -3,6 +3,8 @@
 import json
 import os
 import pickle
+import subprocess
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -59,13 +61,22 @@ def scores_of(path, cells):
     ("how", "protocol"),
     [
         ({}, 4),
+        ({}, 3),
         ({}, 5),
         ({"classifier": SGDClassifier("log_loss", alpha=1, random_state=0)}, 4),
         ({"with_mean": False}, 4),
         ({"features": pd.Index}, 4),
         ({"types": {"CD19+ B": 7, "CD56+ NK": 3}}, 4),
     ],
-    ids=["usual", "protocol 5", "SGD", "not centred", "pandas index", "two numbered types"],
+    ids=[
+        "usual",
+        "protocol 3",
+        "protocol 5",
+        "SGD",
+        "not centred",
+        "pandas index",
+        "two numbered types",
+    ],
 )
 def test_users_own_models_give_their_scores(how, protocol, pbmc, tmp_path):
     model = models.trained(**how)
@@ -103,7 +114,9 @@ def test_published_models_import_with_hubmaps_ids(cli, data, tmp_path):
     manifests = {}
     for path in (data / "celltypist").glob("*.pkl"):
         out = tmp_path / path.stem
-        cli("models", "import", "celltypist", path, "--ontology-file", table, "--out", out)
+        # The table has no label of this model.
+        ids = () if path.stem == "RIRA_TNK_v2" else ("--ontology-file", table)
+        cli("models", "import", "celltypist", path, *ids, "--out", out)
         manifests[path.stem] = open_annotator(out).manifest
     assert sorted(manifest.species for manifest in manifests.values()) == ["human"] * 4 + ["mouse"]
     lung = manifests["Human_Lung_Atlas"]
@@ -212,6 +225,39 @@ def test_damaged_files_are_refused(pkl, tmp_path):
             open_annotator(tmp_path / "damaged.pkl")
 
 
+@pytest.mark.parametrize(
+    ("part", "attribute", "value"),
+    [
+        ("Model", "coef_", 1e300),
+        ("Model", "intercept_", -1e39),
+        ("Scaler_", "mean_", 1e300),
+        ("Scaler_", "scale_", 1e-300),
+    ],
+)
+def test_values_that_would_overflow_the_scores_are_refused(pkl, tmp_path, part, attribute, value):
+    absurd = pickle.loads(pkl.read_bytes())
+    getattr(absurd[part], attribute).flat[0] = value
+    with pytest.raises(InputError, match=f"its {attribute} has a value of 1e"):
+        open_annotator(models.write(absurd, tmp_path / "absurd.pkl"))
+
+
+def test_the_most_extreme_values_that_are_taken_still_give_scores(pkl, pbmc, tmp_path):
+    extreme = pickle.loads(pkl.read_bytes())
+    extreme["Model"].coef_[:] = extreme["Scaler_"].mean_[:] = 1e9
+    extreme["Scaler_"].scale_[:] = 1e-9
+    assert np.isfinite(scores_of(models.write(extreme, tmp_path / "extreme.pkl"), pbmc[:20])).all()
+
+
+def test_no_small_file_crashes_the_reader_or_takes_much_memory(pkl, tmp_path):
+    fuzzing = [sys.executable, "-m", "tests.celltypist_fuzz", pkl, tmp_path]
+    ended = subprocess.run(fuzzing, capture_output=True, text=True, timeout=300)
+    assert ended.returncode == 0, ended.stderr[-2000:]
+    outcomes = json.loads(ended.stdout)
+    assert outcomes["built to harm"]["converted"] == 0
+    # A changed weight or name still makes a model, so both outcomes must have been met.
+    assert min(outcomes["damaged"].values()) > 10
+
+
 @pytest.fixture
 def index(pkl, tmp_path, monkeypatch):
     """An index on loopback, and the paths that it has been asked for."""
@@ -285,3 +331,12 @@ def test_an_ontology_table_names_the_types(cli, pkl, tmp_path):
         "My NK": "CL:0000824",
     }
     assert "B cells CL:0000788: " in cli("models", "show", tmp_path / "out").out
+
+
+def test_an_ontology_table_that_names_no_type_is_refused_with_both_spellings(cli, pkl, tmp_path):
+    (tmp_path / "ids.csv").write_text("label,ontology_id\nB_cell,CL:0000236\n")
+    words = "models", "import", "celltypist", pkl, "--ontology-file", tmp_path / "ids.csv"
+    ended = cli(*words, "--out", tmp_path / "out")
+    assert ended.code == 2
+    assert "it has B_cell, and the model has B cells, Classical monocytes, My NK" in ended.err
+    assert not (tmp_path / "out").exists()

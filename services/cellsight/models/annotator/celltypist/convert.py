@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from cellsight.core import ontology
 from cellsight.core.arrays import Floats
 from cellsight.core.digests import file_digest
+from cellsight.core.errors import InputError, examples
 from cellsight.core.genes import MIXED, UNKNOWN, gene_table, species_of
 from cellsight.models.annotator.celltypist.bundle import NETWORK, CellTypistManifest, LinearModel
 from cellsight.models.annotator.celltypist.pickles import read_pickle
@@ -52,6 +53,18 @@ def _description(described: Mapping[str, str]) -> str:
     return f"{sentence} ({credits})." if credits else f"{sentence}."
 
 
+def _ontology_ids(classes: list[str], given: Mapping[str, str]) -> dict[str, str]:
+    if given and given.keys().isdisjoint(classes):
+        raise InputError(
+            "--ontology-file",
+            f"names none of the model's types: it has {examples(given)}, "
+            f"and the model has {examples(classes, 10)}",
+            "Spell the labels as the model does, or leave the option out",
+        )
+    ids = {name: given.get(name) or ontology.id_of(name) for name in classes}
+    return {name: ontology_id for name, ontology_id in ids.items() if ontology_id}
+
+
 def convert(
     path: Path, out: Path, ontology_ids: Mapping[str, str] | None = None
 ) -> CellTypistManifest:
@@ -59,8 +72,6 @@ def convert(
     require_unused(out)
     pickled = read_pickle(path)
     model = pickled.model
-    given = ontology_ids or {}
-    ids = {name: given.get(name) or ontology.id_of(name) for name in pickled.classes}
     species = species_of(gene_table(model.genes))
     manifest = CellTypistManifest(
         name=path.stem,
@@ -72,7 +83,7 @@ def convert(
         batch_size=_BATCH_SIZE,
         training_data=[{**pickled.description, "name": path.name, "sha256": file_digest(path)}],
         species=UNKNOWN if species == MIXED else species,
-        ontology_ids={name: ontology_id for name, ontology_id in ids.items() if ontology_id},
+        ontology_ids=_ontology_ids(pickled.classes, ontology_ids or {}),
         markers=_markers(model, pickled.classes),
     )
     write_bundle(out, manifest, model.files() | {NETWORK: _network(model.coefficients)})

@@ -1,16 +1,11 @@
-"""Reads a CellTypist pickle as data. Nothing that the file names is imported or called.
+"""Finds a CellTypist model in the data of its pickle, and rebuilds its arrays from their bytes."""
 
-A pickle is a program that calls the functions and classes that it names. Here each expected name
-stands for a `_Record`, which only keeps what it is given, and any other name refuses the file. The
-arrays are then rebuilt from the records' bytes.
-"""
-
-import io
-import pickle
-import pickletools
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +13,17 @@ from cellsight.core import limits
 from cellsight.core.arrays import Array, Floats
 from cellsight.core.errors import InputError, reading
 from cellsight.models.annotator.celltypist.bundle import LinearModel
+from cellsight.models.annotator.celltypist.pickle_data import Call, load
 
 # The largest of the published files that we know has a few megabytes.
 MOST_BYTES = 200_000_000
+_MOST_TYPES = 5_000
+# A pickle can repeat a text at no cost, which the bundle then holds in full each time.
+_LONGEST_NAME = 200
+_MOST_TEXT_BYTES = 4_000_000
+# Trained values lie far within this and its inverse, and such values' scores fit into a float32.
+_LARGEST_VALUE = 1e9
+_DTYPE = re.compile(r"[<>|=]([biuf][1248]|U\d{1,3}|O[48])")
 
 _LOSSES = ("CyHalfBinomialLoss", "__pyx_unpickle_CyHalfBinomialLoss")
 _EXPECTED = {
@@ -51,91 +54,89 @@ class PickledModel:
     description: dict[str, str]
 
 
-class _Record:
-    """What a pickle asked to call, with which arguments, and the state that it gave the result."""
-
-    name = ""
-    arguments: tuple[Any, ...]
-    state: Any = None
-
-    def __new__(cls, *arguments: Any) -> Self:
-        record = super().__new__(cls)
-        record.arguments = arguments
-        return record
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
+def _require_expected(path: Path, module: str, name: str) -> None:
+    if name not in _EXPECTED.get(module, ()):
+        raise InputError(
+            path,
+            f"names '{module[:80]}.{name[:80]}', which a CellTypist model doesn't need",
+            "Nothing in it was run. Give a file that CellTypist's `Model.write` saved",
+        )
 
 
-class _InertUnpickler(pickle.Unpickler):
-    def __init__(self, path: Path, content: bytes) -> None:
-        super().__init__(io.BytesIO(content))
-        self._path = path
-
-    def find_class(self, module: str, name: str) -> type[_Record]:
-        if name not in _EXPECTED.get(module, ()):
-            raise InputError(
-                self._path,
-                f"names '{module[:80]}.{name[:80]}', which a CellTypist model doesn't need",
-                "Nothing in it was run. Give a file that CellTypist's `Model.write` saved",
-            )
-        return type(name, (_Record,), {"name": name})
+def _dtype(value: Any) -> np.dtype[Any]:
+    match value:
+        case Call("dtype", (str(code), *_), (_, str(order), *_)) if _DTYPE.fullmatch(order + code):
+            return np.dtype(object if code[0] == "O" else order + code)
+    raise ValueError("it has an array of neither numbers nor names")
 
 
-def _require_sound_opcodes(content: bytes) -> None:
-    """The unpickler believes a length or an index, and would reserve gigabytes for a damaged one."""
-    for opcode, argument, _ in pickletools.genops(content):
-        if opcode.name.endswith("PUT") and int(argument or 0) > len(content):
-            raise ValueError("it numbers more objects than it can hold")
-
-
-def _dtype(record: _Record) -> np.dtype[Any]:
-    code, *_ = record.arguments
-    _, byte_order, *_ = record.state
-    if not isinstance(code, str) or code[0] not in "biufUO":
-        raise ValueError("it has an array of neither numbers nor text")
-    return np.dtype(object) if code[0] == "O" else np.dtype(byte_order + code)
+def _shaped(content: Any, dtype: Any, shape: Any, by_columns: bool) -> Array:
+    # Given a list of lists, NumPy would otherwise unfold them all.
+    if isinstance(content, list):
+        return np.fromiter(content, object).reshape(shape)
+    return np.frombuffer(content, _dtype(dtype)).reshape(shape, order="F" if by_columns else "C")
 
 
 def _array(value: Any) -> Array:
-    """The array that a record of NumPy's or pandas' stands for."""
-    if isinstance(value, list):
-        return np.array(value, object)
-    if value.name == "_new_Index":
-        _, attributes = value.arguments
-        return _array(attributes["data"])
-    if value.name == "__pyx_unpickle_NDArrayBacked":
-        _, backing_array, *_ = value.state
-        return _array(backing_array)
-    if value.name == "_frombuffer":
-        content, dtype, shape, order = value.arguments
-    else:
-        _, shape, dtype, by_columns, content = value.state
-        order = "F" if by_columns else "C"
-    if _dtype(dtype).hasobject:
-        return np.array(content, object).reshape(shape)
-    return np.frombuffer(content, _dtype(dtype)).reshape(shape, order=order)
+    """The array that a list, or a call to NumPy or pandas, stands for."""
+    match value:
+        case list():
+            return np.fromiter(value, object)
+        case Call("_new_Index", (_, {"data": data})):
+            return _array(data)
+        case Call("__pyx_unpickle_NDArrayBacked", _, (_, backing_array, *_)):
+            return _array(backing_array)
+        case Call("_frombuffer", (content, dtype, tuple(shape), str(order))):
+            return _shaped(content, dtype, shape, order == "F")
+        case Call("_reconstruct", _, (_, tuple(shape), dtype, by_columns, content)):
+            return _shaped(content, dtype, shape, bool(by_columns))
+    raise ValueError("it lacks one of a model's arrays")
 
 
 def _scalar(value: Any) -> str | int | float:
     """A plain value, which may have been saved as NumPy's."""
-    if isinstance(value, _Record) and value.name == "scalar":
-        dtype, content = value.arguments
-        value = np.frombuffer(content, _dtype(dtype)).item()
+    match value:
+        case Call("scalar", (dtype, bytes(content))):
+            value = np.frombuffer(content, _dtype(dtype)).item()
     if not isinstance(value, str | int | float):
         raise ValueError("a name in it is neither text nor a number")
     return value
 
 
-def _names(value: Any) -> list[str]:
-    return [str(_scalar(item)) for item in _array(value).tolist()]
+def _texts(values: Iterable[Any], longest: int) -> list[str]:
+    texts = []
+    n_bytes = 0
+    for value in values:
+        text = str(_scalar(value))
+        # Encoding also refuses half of a surrogate pair, which no file of the bundle could hold.
+        n_bytes += len(text.encode())
+        if len(text) > longest or n_bytes > _MOST_TEXT_BYTES:
+            raise ValueError("its names or its description are too long")
+        texts.append(text)
+    return texts
+
+
+def _names(value: Any, what: str, most: int) -> list[str]:
+    names = _array(value)
+    if names.ndim != 1 or len(names) > most:
+        raise ValueError(f"its {what} are not a list of at most {most:,}")
+    return _texts(names.tolist(), _LONGEST_NAME)
 
 
 def _numbers(state: dict[str, Any], attribute: str, shape: tuple[int, ...]) -> Floats:
-    values = _array(state[attribute]).astype(np.float64)
-    if values.shape != shape or not np.isfinite(values).all():
+    stored = _array(state[attribute])
+    if stored.shape != shape or stored.dtype.kind not in "iuf" or not np.isfinite(stored).all():
         raise ValueError(f"its {attribute} is not {' by '.join(map(str, shape))} finite numbers")
+    values = stored.astype(np.float64)
+    if (largest := np.abs(values).max()) > _LARGEST_VALUE:
+        raise ValueError(f"its {attribute} has a value of {largest:.0e}, which no training gives")
     return values
+
+
+def _description(described: dict[str, Any]) -> dict[str, str]:
+    texts = {key: text for key, text in described.items() if isinstance(text, str)}
+    keys = _texts(texts.keys(), _LONGEST_NAME)
+    return dict(zip(keys, _texts(texts.values(), _MOST_TEXT_BYTES), strict=True))
 
 
 def _model(saved: Any) -> PickledModel:
@@ -143,8 +144,8 @@ def _model(saved: Any) -> PickledModel:
         raise ValueError("it has no Model and Scaler_")
     classifier = saved["Model"].state
     scaler = saved["Scaler_"].state
-    classes = _names(classifier["classes_"])
-    genes = _names(classifier["features"])
+    classes = _names(classifier["classes_"], "types", _MOST_TYPES)
+    genes = _names(classifier["features"], "genes", limits.GENES)
     if len(classes) < 2 or len(set(classes)) < len(classes) or not all(classes) or not genes:
         raise ValueError("it needs genes, and two or more types with names of their own")
 
@@ -157,8 +158,8 @@ def _model(saved: Any) -> PickledModel:
         intercepts = np.concatenate([-intercepts, intercepts])
 
     scale = _numbers(scaler, "scale_", (len(genes),))
-    if not (scale > 0).all():
-        raise ValueError("its scale_ is not positive")
+    if scale.min() < 1 / _LARGEST_VALUE:
+        raise ValueError(f"its scale_ has a value of {scale.min():.0e}, which no training gives")
     reference_mean = _numbers(scaler, "mean_", (len(genes),))
     model = LinearModel(
         genes=genes,
@@ -168,14 +169,10 @@ def _model(saved: Any) -> PickledModel:
         scale=scale,
         reference_mean=reference_mean,
     )
-    described = saved.get("description", {})
-    description = {key: text for key, text in described.items() if isinstance(text, str)}
-    return PickledModel(classes, model, description)
+    return PickledModel(classes, model, _description(saved.get("description", {})))
 
 
 def read_pickle(path: Path) -> PickledModel:
     with reading(path, "a CellTypist model"):
         limits.require_at_most(str(path), path.stat().st_size, MOST_BYTES, "bytes")
-        content = path.read_bytes()
-        _require_sound_opcodes(content)
-        return _model(_InertUnpickler(path, content).load())
+        return _model(load(path.read_bytes(), partial(_require_expected, path)))
