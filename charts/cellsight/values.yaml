@@ -56,6 +56,13 @@ auth:
 # A stopping worker gets this long to finish its task. A longer task is done again elsewhere.
 gracePeriodSeconds: 600
 
+# For the services and Triton. A start takes seconds on an idle node, and minutes on a busy one, so these
+# allow it 15 minutes. A container is restarted after two minutes of failing `liveness`.
+probes:
+  startup: { periodSeconds: 5, timeoutSeconds: 10, failureThreshold: 180 }
+  liveness: { periodSeconds: 20, timeoutSeconds: 15, failureThreshold: 6 }
+  readiness: { periodSeconds: 5, timeoutSeconds: 10, failureThreshold: 3 }
+
 # More CELLSIGHT_* variables for every service, such as CELLSIGHT_WINDOW: "16".
 settings: {}
 
@@ -95,6 +102,10 @@ gpu:
   runtimeClassName: ""
 
 triton:
+  # With `false`, give the `address` of your own Triton's gRPC port: host:port, with commas between.
+  # It must have s3.modelsBucket as a model repository, and --model-control-mode=explicit.
+  enabled: true
+  address: ""
   # NVIDIA's tritonserver image (24.05-py3 or later), from NVIDIA's registry or your mirror of it.
   image: ""
   replicas: 1
@@ -103,6 +114,7 @@ triton:
   # Holds the models that are loaded.
   scratch: 20Gi
   # A kubernetes.io/tls Secret with ca.crt, for the name <release>-cellsight-triton.
+  # For your own Triton, it needs only ca.crt.
   tlsSecret: ""
 
 training:
@@ -131,7 +143,8 @@ networkPolicy:
   gatewayFrom: []
   # Peers that may read metrics.
   metricsFrom: [{ namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: monitoring } } }]
-  # Rules that reach Kafka, S3 and the API server. If any is given, all else outward but DNS and Triton is denied.
+  # Rules that reach Kafka, S3, the API server and a Triton of your own. If any is given, all else outward
+  # but DNS and the chart's own pods is denied.
   egress: []
 
 ingress:
@@ -139,8 +152,9 @@ ingress:
   className: ""
   host: ""
   tlsSecret: ""
-  # The controller must speak gRPC to the gateway, or GRPCS with auth.tlsSecret.
-  annotations: {}
+  # The controller must speak gRPC to the gateway, or GRPCS with auth.tlsSecret. It must also pass
+  # requests of 32 MB, such as a large review, which nginx by default does not.
+  annotations: { nginx.ingress.kubernetes.io/proxy-body-size: 33m }
 
 monitoring:
   # A ServiceMonitor and alert rules, which need the Prometheus operator, and a Grafana dashboard.

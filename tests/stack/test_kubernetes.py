@@ -185,6 +185,9 @@ def test_a_release_lives_and_ends(space, profile):
         ("kafka.protocol=PLAINTEXT", "has no TLS to use it"),
         ("auth.existingSecret=", "auth.existingSecret is required"),
         ("s3.serviceAccount=with-role", "two sources of credentials"),
+        ("triton.enabled=false", "triton.address is required"),
+        ("triton.address=own:8001", "set triton.enabled to false"),
+        ("probes.startup.timeout=5", "additional properties 'timeout' not allowed"),
         ("ingress.tlsSecret=", "ingress.enabled needs"),
     ],
 )
@@ -241,6 +244,28 @@ def test_a_cloud_install_gets_its_role_region_certificate_nodes_and_scratch_spac
     assert variables["gateway"]["CELLSIGHT_RUNS_AT_ONCE"] == "8"
     assert variables["ingest"]["CELLSIGHT_S3_CREDENTIALS"] == "iam"
     assert variables["ingest"]["CELLSIGHT_KAFKA_KEY_FILE"] == "/etc/cellsight/kafka-client/tls.key"
+
+
+def test_an_install_with_its_own_triton_and_its_own_probes(space):
+    settings = [
+        "triton.enabled=false,triton.image=,triton.address=own.invalid:8001",
+        "autoscaling.mode=keda,autoscaling.prometheusAddress=,probes.liveness.timeoutSeconds=40",
+    ]
+    rendered = space.helm(
+        "template", "sc", CHART, *space.values, "--set", ",".join(settings)
+    ).stdout
+    space.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=rendered)
+    assert "sc-cellsight-triton" not in rendered
+    deployments = [r for r in yaml.safe_load_all(rendered) if r and r["kind"] == "Deployment"]
+    assert len(deployments) == len(SERVICES)
+    for deployment in deployments:
+        (container,) = deployment["spec"]["template"]["spec"]["containers"]
+        assert {"name": "CELLSIGHT_TRITON", "value": "own.invalid:8001"} in container["env"]
+        assert container["livenessProbe"]["timeoutSeconds"] == 40
+        # Seven services that start together on a busy node have taken up to nine minutes.
+        startup = container["startupProbe"]
+        assert startup["periodSeconds"] * startup["failureThreshold"] > 600
+        assert startup["timeoutSeconds"] >= 5
 
 
 def spec_of(space, component):

@@ -60,6 +60,17 @@ securityContext:
   capabilities: { drop: [ALL] }
 {{- end }}
 
+{{/* (list $ PORT LIVE_PATH READY_PATH) */}}
+{{- define "cellsight.probes" -}}
+{{- $probes := (first .).Values.probes }}
+{{- $live := dict "httpGet" (dict "port" (index . 1) "path" (index . 2)) }}
+{{- $ready := dict "httpGet" (dict "port" (index . 1) "path" (index . 3)) }}
+{{- /* A container that never started has no task to finish. */ -}}
+startupProbe: {{ toJson (merge (dict "terminationGracePeriodSeconds" 10) $live $probes.startup) }}
+livenessProbe: {{ toJson (merge dict $live $probes.liveness) }}
+readinessProbe: {{ toJson (merge dict $ready $probes.readiness) }}
+{{- end }}
+
 {{- define "cellsight.spread" -}}
 topologySpreadConstraints:
 {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
@@ -143,7 +154,7 @@ auth: { secret: {{ $v.auth.existingSecret }}, keys: [labs] }
   "BUCKET" $v.s3.bucket "MODELS_BUCKET" $v.s3.modelsBucket "INBOX_ARN" $v.s3.inboxArn
   "KAFKA_SERVERS" $v.kafka.servers "KAFKA_PROTOCOL" $v.kafka.protocol "KAFKA_MECHANISM" $v.kafka.mechanism
   "TOPIC_PREFIX" $v.kafka.topicPrefix "PARTITIONS" $v.kafka.partitions "REPLICATION" $v.kafka.replication
-  "TRITON" (printf "%s:8001" (include "cellsight.name" (list $root "triton")))
+  "TRITON" ($v.triton.address | default (printf "%s:8001" (include "cellsight.name" (list $root "triton"))))
   "HOST" "0.0.0.0" "PORT" 50051 "METRICS_PORT" 9090 "SCRATCH" "/tmp/cellsight"
   "GRACE_SECONDS" (sub $v.gracePeriodSeconds 20) "NAMESPACE" $root.Release.Namespace }}
 {{- range $folder, $names := dict

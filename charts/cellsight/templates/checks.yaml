@@ -1,5 +1,5 @@
 {{- $v := .Values }}
-{{- range $name, $value := dict "image.repository" $v.image.repository "triton.image" $v.triton.image "s3.endpoint" $v.s3.endpoint
+{{- range $name, $value := dict "image.repository" $v.image.repository "triton.image" (or $v.triton.image (not $v.triton.enabled)) "s3.endpoint" $v.s3.endpoint
   "s3.existingSecret" (or $v.s3.existingSecret $v.s3.serviceAccount) "kafka.servers" $v.kafka.servers "auth.existingSecret" $v.auth.existingSecret }}
 {{- if not $value }}{{ fail (printf "%s is required: see values.yaml" $name) }}{{ end }}
 {{- end }}
@@ -14,7 +14,9 @@
   "s3.serviceAccount and s3.credentialsEndpoint go together" (ne (empty $v.s3.serviceAccount) (empty $v.s3.credentialsEndpoint))
   "s3.caSecret is set, but s3.endpoint is not https" (and $v.s3.caSecret (not (hasPrefix "https" $v.s3.endpoint)))
   "s3.bucket and s3.modelsBucket must differ: Triton takes a whole bucket for its models" (eq $v.s3.bucket $v.s3.modelsBucket)
-  "autoscaling.mode keda scales Triton on queue time, so autoscaling.prometheusAddress is required" (and $keda (not $v.autoscaling.prometheusAddress))
+  "autoscaling.mode keda scales Triton on queue time, so autoscaling.prometheusAddress is required" (and $keda $v.triton.enabled (not $v.autoscaling.prometheusAddress))
+  "triton.enabled is false, so triton.address is required" (not (or $v.triton.enabled $v.triton.address))
+  "triton.address names your own Triton, so set triton.enabled to false" (and $v.triton.enabled $v.triton.address)
   "triton.maxReplicas is below triton.replicas" (and $keda (lt (int $v.triton.maxReplicas) (int $v.triton.replicas)))
   "gpu.runtimeClassName is set, but gpu.enabled is false" (and $v.gpu.runtimeClassName (not $v.gpu.enabled))
   "training.enabled needs training.image" (and $v.training.enabled (not $v.training.image))

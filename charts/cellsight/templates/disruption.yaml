@@ -1,4 +1,4 @@
-{{- range concat (keys .Values.stages | sortAlpha) (list "gateway" "triton") }}
+{{- range concat (keys .Values.stages | sortAlpha) (list "gateway") (ternary (list "triton") list .Values.triton.enabled) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

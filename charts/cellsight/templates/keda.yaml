@@ -48,6 +48,7 @@ spec:
       {{- end }}
     {{- end }}
 {{- end }}
+{{- if .Values.triton.enabled }}
 ---
 {{- $triton := include "cellsight.name" (list . "triton") }}
 {{- $own := printf "{namespace=%q,service=%q}[1m]" .Release.Namespace $triton }}
@@ -68,4 +69,5 @@ spec:
         query: >-
           sum(rate(nv_inference_queue_duration_us{{ $own }})) / 1000
           / clamp_min(sum(rate(nv_inference_request_success{{ $own }})), 0.001)
+{{- end }}
 {{- end }}

@@ -60,7 +60,7 @@ spec:
           expr: min by (dependency) (cellsight_dependency_up{{ $own }}) == 0
           for: 5m
           labels: { severity: critical }
-          annotations: { summary: "{{`{{ $labels.dependency }}`}} has not answered for five minutes." }
+          annotations: { summary: "{{`{{ $labels.dependency }}`}} has been unavailable for five minutes." }
         - alert: CellsightGatewayAbsent
           expr: absent(cellsight_active_runs{namespace={{ .Release.Namespace | quote }},container="gateway"})
           for: 5m

@@ -32,6 +32,7 @@ spec:
       from:
         - podSelector:
             matchLabels: {{- include "cellsight.selector" (list . "test") | nindent 14 }}
+{{- if .Values.triton.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -48,4 +49,5 @@ spec:
             matchLabels: {{- include "cellsight.release" . | nindent 14 }}
             matchExpressions:
               - { key: app.kubernetes.io/component, operator: In, values: [doublets, expression, annotation, gateway] }
+{{- end }}
 {{- end }}

@@ -28,9 +28,7 @@ spec:
           ports:
             - { name: grpc, containerPort: 50051 }
             - { name: metrics, containerPort: 9090 }
-          startupProbe: { httpGet: { path: /livez, port: metrics }, periodSeconds: 2, failureThreshold: 90 }
-          livenessProbe: { httpGet: { path: /livez, port: metrics }, periodSeconds: 20, timeoutSeconds: 10 }
-          readinessProbe: { httpGet: { path: /readyz, port: metrics }, periodSeconds: 5, timeoutSeconds: 5 }
+          {{- include "cellsight.probes" (list $ "metrics" "/livez" "/readyz") | nindent 10 }}
           resources: {{ include "cellsight.withScratch" $own }}
           volumeMounts: {{- include "cellsight.mounts" $id | nindent 12 }}
             {{- if $trains }}

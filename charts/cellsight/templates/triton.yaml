@@ -1,3 +1,4 @@
+{{- if .Values.triton.enabled }}
 {{- $id := list . "triton" }}
 {{- $s3 := urlParse .Values.s3.endpoint }}
 {{- $port := ternary "" (ternary ":443" ":80" (eq $s3.scheme "https")) (contains ":" $s3.host) }}
@@ -55,9 +56,7 @@ spec:
             - { name: http, containerPort: 8000 }
             - { name: grpc, containerPort: 8001 }
             - { name: metrics, containerPort: 8002 }
-          startupProbe: { httpGet: { path: /v2/health/live, port: http }, periodSeconds: 3, failureThreshold: 100 }
-          livenessProbe: { httpGet: { path: /v2/health/live, port: http }, periodSeconds: 20, timeoutSeconds: 10 }
-          readinessProbe: { httpGet: { path: /v2/health/ready, port: http }, periodSeconds: 5, timeoutSeconds: 5 }
+          {{- include "cellsight.probes" (list . "http" "/v2/health/live" "/v2/health/ready") | nindent 10 }}
           resources: {{ include "cellsight.withGpu" (list . .Values.triton) }}
           volumeMounts:
             - { name: scratch, mountPath: /tmp }
@@ -86,3 +85,4 @@ spec:
   ports:
     - { name: grpc, port: 8001, targetPort: grpc, appProtocol: grpc }
     - { name: metrics, port: 8002, targetPort: metrics }
+{{- end }}
