@@ -43,3 +43,8 @@ raw.write_h5ad("raw.h5ad")
 assert len(cellsight.run(out="raw", counts="raw.h5ad", annotator="pbmc").cells()) == raw.n_obs
 print(f"The wheel works on Python {sys.version.split()[0]} with pandas {pd.__version__}")
 PYTHON
+
+# uv takes the newest NumPy and goes back in its other packages to fit, where pip does the opposite.
+newest/bin/python -m pip install --quiet --root-user-action ignore uv
+newest/bin/uv pip install --quiet --python newest/bin/python --upgrade "$wheel"
+newest/bin/python -c 'import scanpy'

@@ -7,9 +7,7 @@ tools=$here/../../.stack/tools
 mkdir -p "$tools"
 cd "$tools"
 
-for program in micromamba java mvn python3.11 openssl; do
-  command -v "$program" >/dev/null || { echo "The local stack needs $program on the PATH." >&2; exit 2; }
-done
+"$here/require.sh" micromamba java mvn python3.11 openssl
 
 if [ ! -e conda.done ]; then
   rm -rf conda
