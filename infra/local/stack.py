@@ -143,12 +143,12 @@ class Stack(Processes):
         if init.wait():
             raise RuntimeError(self.log("init").read_text()[-3000:])
 
-    def start_nginx(self, read_timeouts):
-        """In front of the gateway, as an ingress is: a port for each name, with its read timeout."""
+    def start_nginx(self, directives):
+        """In front of the gateway, as an ingress is: a port for each name, with its own directive."""
         servers = "".join(
             f"server {{ listen {self.address(name)} http2; location / {{"
-            f" grpc_pass grpc://{self.address('gateway')}; grpc_read_timeout {timeout}; }} }}\n"
-            for name, timeout in read_timeouts.items()
+            f" grpc_pass grpc://{self.address('gateway')}; {directive}; }} }}\n"
+            for name, directive in directives.items()
         )
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         folders = "".join(f"{kind}_temp_path nginx-temp; " for kind in kinds)
@@ -158,9 +158,10 @@ class Stack(Processes):
         )
         program = shutil.which("nginx") or "/usr/sbin/nginx"
         self.start("nginx", [program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"])
-        self.await_ready("nginx", lambda: all(map(self.listens, read_timeouts)))
+        self.await_ready("nginx", lambda: all(map(self.listens, directives)))
 
-    def start_minio(self, name="minio", *, tls=False, notifies=True):
+    def start_minio(self, name="minio", *, tls=False, notifies=True, inside=()):
+        """``inside`` is a command that runs it elsewhere, as that of a `SmallDisk` does."""
         environment = {
             "MINIO_ROOT_USER": "cellsight",
             "MINIO_ROOT_PASSWORD": self.secret("minio"),
@@ -176,13 +177,14 @@ class Stack(Processes):
             environment |= {
                 f"MINIO_NOTIFY_KAFKA_{key}_INBOX": value for key, value in target.items()
             }
-        certificates = "certs" if tls else "no-certs"
+        certificates = self.folder / ("certs" if tls else "no-certs")
         self.start(
             name,
             [
+                *inside,
                 BIN / "minio",
                 "server",
-                f"{name}-data",
+                self.folder / f"{name}-data",
                 "--address",
                 self.address(name),
                 "--certs-dir",
@@ -242,12 +244,12 @@ class Stack(Processes):
         self.start(name, command, environment)
         self.await_ready(name, lambda: get(f"http://{self.address(f'{name}-http')}/v2/health/live"))
 
-    def start_service(self, service, name=None, environment=None, **settings):
+    def start_service(self, service, name=None, environment=None, command=CELLSIGHT, **settings):
         name = name or service
         ports = {"port": self.port(name), "metrics_port": self.port(f"{name}-metrics")}
-        self.start(
+        return self.start(
             name,
-            [*CELLSIGHT, "serve", service],
+            [*command, "serve", service],
             self.environment(**ports, **settings) | (environment or {}),
         )
 

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from prometheus_client import REGISTRY
 
 from cellsight import InputError
 from cellsight.client import _uses_tls
@@ -28,7 +29,7 @@ from cellsight.cluster.runs import EpochId, RunId
 from cellsight.cluster.settings import ClusterSettings
 from cellsight.cluster.worker.executor import TaskCrashError
 from cellsight.cluster.worker.scratch import OutputCache, ProcessFolder
-from cellsight.core.errors import OutageError
+from cellsight.core.errors import CellsightError, OutageError
 from cellsight.v1.tasks_pb2 import RunSpec, Task
 from tests.stack.stand_ins import Handler, serving
 
@@ -158,6 +159,28 @@ def test_the_last_good_labs_file_holds(tmp_path):
         labs.lab_of(first)
 
 
+def test_a_token_under_two_labs_admits_neither(tmp_path):
+    (shared, line), (own, own_line) = new_token("one"), new_token("three")
+    file = tmp_path / "labs"
+    file.write_text(f"{line}\n{line}\n{own_line}\n")
+    running = Labs(file)
+    assert running.lab_of(shared) == "one"
+    file.write_text(f"{line}\n{line.upper().replace('ONE:', 'two:')}\n{own_line}\n")
+    for labs in (running, Labs(file)):
+        assert labs.lab_of(own) == "three"
+        with pytest.raises(AccessError):
+            labs.lab_of(shared)
+    assert REGISTRY.get_sample_value("cellsight_labs_file_ok", {"file": "labs"}) == 0
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8-sig"])
+def test_a_comment_in_the_labs_file_may_be_in_any_encoding(tmp_path, encoding):
+    token, line = new_token("mueller")
+    (tmp_path / "labs").write_bytes(f"# M\xfcller\x85 and co\r\n{line} # \xe9\r\n".encode(encoding))
+    assert Labs(tmp_path / "labs").lab_of(token) == "mueller"
+    assert REGISTRY.get_sample_value("cellsight_labs_file_ok", {"file": "labs"}) == 1
+
+
 def test_calls_are_limited_by_lab_and_kind():
     limits = CallLimits(per_lab=1)
     with limits.slot("a", "stream"), limits.slot("a", "unary"), limits.slot("b", "stream"):  # noqa: SIM117
@@ -204,6 +227,39 @@ def test_a_store_that_asks_to_slow_down_gets_the_whole_file_again(tmp_path):
     with serving(Throttling) as server:
         S3Store(settings(s3_endpoint=server.url), "bucket").upload("key", tmp_path / "file")
     assert len(server.asked) == 3
+
+
+@pytest.mark.parametrize(
+    ("code", "is_outage"),
+    [("ExpiredToken", True), ("TokenRefreshRequired", True), ("KeyTooLongError", False)],
+)
+def test_expired_credentials_are_an_outage_though_aws_answers_400(code, is_outage):
+    class Refusing(Handler):
+        def do_PUT(self):  # noqa: N802
+            self.answer(400, f"<Error><Code>{code}</Code></Error>".encode())
+
+        do_GET = do_PUT  # noqa: N815
+
+    with serving(Refusing) as server:
+        store = S3Store(settings(s3_endpoint=server.url), "bucket")
+        for request in (lambda: store.write("key", b"content"), lambda: store.read("key")):
+            with pytest.raises(CellsightError, match=f"400 {code}") as refusal:
+                request()
+            assert isinstance(refusal.value, OutageError) == is_outage
+        for probe in (store.check, store.check_writes):
+            with pytest.raises(OutageError, match=code):
+                probe()
+
+
+def test_a_store_that_ignores_conditions_is_refused():
+    class Careless(Handler):
+        def do_PUT(self):  # noqa: N802
+            self.answer(200)
+
+        do_DELETE = do_PUT  # noqa: N815
+
+    with serving(Careless) as server, pytest.raises(CellsightError, match="ignores If-None-Match"):
+        S3Store(settings(s3_endpoint=server.url), "bucket").check_writes()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from tests.stack.helpers import await_consumers
 HURRIED = {
     "session_timeout_ms": 5000,
     "max_poll_interval_ms": 6000,
+    "write_check_seconds": 2,
     "heartbeat_seconds": 1,
     "backoff_seconds": 0.3,
     "stall_seconds": 8,

@@ -10,6 +10,8 @@ import anndata
 import kafka
 import numpy as np
 import pandas as pd
+from minio import MinioAdmin
+from minio.credentials import StaticProvider
 from prometheus_client.parser import text_string_to_metric_families
 
 from cellsight.cluster.adapters.kafka import INBOX, LANES, Broker
@@ -30,6 +32,11 @@ def settings_of(stack, **changes):
 
 def bucket_of(stack):
     return S3Store(settings_of(stack), "cellsight")
+
+
+def admin_of(stack):
+    credentials = StaticProvider("cellsight", stack.secret("minio"))
+    return MinioAdmin(endpoint=stack.address("minio"), credentials=credentials, secure=False)
 
 
 def new_bucket(settings):
@@ -110,6 +117,10 @@ def metric(stack, service, name, **labels):
 
 def is_ready(stack, service):
     return bool(get(f"http://{stack.address(f'{service}-metrics')}/readyz"))
+
+
+def is_live(stack, service):
+    return bool(get(f"http://{stack.address(f'{service}-metrics')}/livez"))
 
 
 def await_consumers(stack):

@@ -5,8 +5,7 @@ import subprocess
 
 import onnx
 import pytest
-from minio import Minio, MinioAdmin
-from minio.credentials import StaticProvider
+from minio import Minio
 from minio.error import S3Error
 
 from cellsight import InputError
@@ -20,12 +19,7 @@ from cellsight.core.errors import NotFoundError, OutageError
 from cellsight.models.format import BUILT_IN
 from cellsight.v1 import gateway_pb2 as api
 from infra.local.stack import CELLSIGHT
-from tests.stack.helpers import bucket_of, ended, new_bucket, settings_of
-
-
-def admin_of(stack):
-    credentials = StaticProvider("cellsight", stack.secret("minio"))
-    return MinioAdmin(endpoint=stack.address("minio"), credentials=credentials, secure=False)
+from tests.stack.helpers import admin_of, bucket_of, ended, new_bucket, settings_of
 
 
 def test_a_lab_sees_nothing_of_anothers(stack, client, small, tmp_path):

@@ -1,5 +1,6 @@
 """A consumer keeps or regains its place in its group, even with a task in hand."""
 
+import sys
 import threading
 import time
 import uuid
@@ -9,10 +10,20 @@ import pytest
 
 from cellsight.cluster.adapters.consumer import Consumer
 from cellsight.cluster.adapters.kafka import Broker, topic_of
+from cellsight.cluster.adapters.kafka_watchdog import new_process_connects
 from infra.local.processes import until
-from tests.stack.helpers import is_ready, logged, metric, settings_of
+from tests.stack.helpers import is_live, is_ready, logged, metric, settings_of
 
 LANE = "lane"
+# A service in whose process the Kafka library has lost the class of a broker's first answer.
+WITH_BROKEN_LIBRARY = """
+from kafka.protocol.api_header import ResponseClassRegistry
+from kafka.protocol.metadata import ApiVersionsResponse
+from cellsight.cli.main import main
+
+del ResponseClassRegistry._response_class_registry[ApiVersionsResponse.API_KEY]
+main()
+"""
 
 
 class Group:
@@ -107,9 +118,24 @@ def test_a_consumer_with_no_place_in_a_group_is_not_ready(servers):
     servers.start_service("imaging", "outsider", topic_prefix=prefix, session_timeout_ms=500)
     until(lambda: servers.listens("outsider-metrics"), "its probes")
     until(lambda: logged(servers, "outsider", "consumer restarts"), "a refused join")
-    until(lambda: metric(servers, "outsider", "cellsight_dependency_up") == 2, "its dependencies")
+    until(lambda: metric(servers, "outsider", "cellsight_dependency_up") == 3, "its dependencies")
     until(lambda: not is_ready(servers, "outsider"), "it to be unready")
     assert metric(servers, "outsider", "cellsight_consumer_in_group") == 0
+
+
+def test_a_service_whose_clients_fail_while_a_new_process_connects_fails_liveness(servers):
+    command = sys.executable, "-c", WITH_BROKEN_LIBRARY
+    hurried = {"watchdog_seconds": 0.2, "session_timeout_ms": 1000}
+    servers.start_service("imaging", "lost", command=command, **hurried)
+    until(lambda: is_live(servers, "lost"), "its probes")
+    until(lambda: logged(servers, "lost", "kafka client lost"), "the watchdog")
+    assert servers.listens("lost-metrics")
+    assert not is_live(servers, "lost")
+    servers.kill("lost")
+
+
+def test_a_new_process_does_not_get_past_a_fault_that_no_restart_would_mend(servers):
+    assert not new_process_connects(settings_of(servers, topic_prefix="absent"))
 
 
 def test_an_idle_consumer_commits_every_partition_so_that_none_looks_like_a_backlog(group):

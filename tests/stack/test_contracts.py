@@ -1,5 +1,6 @@
 """The real servers keep the contracts that embedded mode's parts do, in the clear and over TLS."""
 
+import json
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -43,7 +44,7 @@ def test_s3_over_tls(servers):
     endpoint = f"https://{servers.address('minio-tls')}"
     new_bucket(
         settings_of(servers, s3_endpoint=endpoint, s3_ca_file=servers.certificate)
-    ).require_conditional_writes()
+    ).check_writes()
     with pytest.raises(OutageError):
         new_bucket(settings_of(servers, s3_endpoint=endpoint))
 
@@ -137,7 +138,7 @@ def test_a_request_that_outlasts_or_ends_triton_is_no_outage(servers):
     assert not isinstance(late.value, OutageError)
 
 
-def test_an_idle_model_is_unloaded_and_loaded_again_when_needed(servers):
+def test_an_idle_model_of_ours_is_unloaded_and_loaded_again_when_needed(servers):
     servers.start_triton("triton-2")
     settings = {"triton": servers.address("triton-2"), "model_idle_seconds": 0.5}
     inference, idle = triton(servers, **settings), IdleModels(settings_of(servers, **settings))
@@ -145,10 +146,16 @@ def test_an_idle_model_is_unloaded_and_loaded_again_when_needed(servers):
     network = detector.manifest.networks[0]
     name = model_name(EVERYONE, detector.digest, detector.manifest, network)
     server = Replicas(settings_of(servers, **settings)).next_live()
+    # The same network, as a model of the institution whose Triton this is.
+    inference.run(detector, network, np.zeros((1, 252, 252), np.uint8))
+    config = server.get_model_config(name, as_json=True)["config"] | {"name": "theirs"}
+    files = {"file:1/model.onnx": (detector.folder / network).read_bytes()}
+    server.load_model("theirs", config=json.dumps(config), files=files)
     for _ in range(4):
         inference.run(detector, network, np.zeros((1, 252, 252), np.uint8))
         idle.unload()
         assert server.is_model_ready(name)
         time.sleep(0.3)
     until(lambda: idle.unload() or not server.is_model_ready(name), "the model to go")
+    assert server.is_model_ready("theirs")
     assert len(inference.run(detector, network, np.zeros((1, 252, 252), np.uint8))[0]) == 1

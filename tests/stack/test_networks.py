@@ -6,14 +6,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from pathlib import Path
 
 import grpc
 import pytest
+import yaml
 from minio.credentials import AssumeRoleProvider
 
 from cellsight.client import Client
+from cellsight.cluster.adapters.rpc import MESSAGE_BYTES
 from cellsight.cluster.adapters.s3_store import S3Store
-from cellsight.core.errors import OutageError
+from cellsight.core.errors import CellsightError, NotFoundError, OutageError
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.gateway_pb2_grpc import GatewayServiceStub
 from infra.local.processes import get, until
@@ -25,7 +28,9 @@ NO_KEYS = {"s3_access_key": "", "s3_secret_key": ""}
 
 
 def test_a_quiet_run_is_watched_through_nginx(stack, client, small):
-    stack.start_nginx({"ingress": "6s", "hasty-ingress": "800ms"})
+    stack.start_nginx(
+        {"ingress": "grpc_read_timeout 6s", "hasty-ingress": "grpc_read_timeout 800ms"}
+    )
     stub = GatewayServiceStub(grpc.insecure_channel(stack.address("ingress")))
     metadata = [("authorization", f"Bearer {stack.tokens['alpha']}")]
     with ThreadPoolExecutor(1) as pool:
@@ -41,6 +46,22 @@ def test_a_quiet_run_is_watched_through_nginx(stack, client, small):
             watch.cancel()
             until(lambda: "upstream timed out" in stack.log("nginx").read_text(), "a cut stream")
         assert waiting.result().status.state == api.STATE_SUCCEEDED
+
+
+def test_the_largest_review_passes_nginx_as_the_chart_sets_it_up(stack):
+    values = yaml.safe_load(
+        (Path(__file__).parents[2] / "charts/cellsight/values.yaml").read_text()
+    )
+    limit = values["ingress"]["annotations"]["nginx.ingress.kubernetes.io/proxy-body-size"]
+    stack.start_nginx(
+        {"ingress": f"client_max_body_size {limit}", "default-ingress": "client_max_body_size 1m"}
+    )
+    review, no_run = bytes(MESSAGE_BYTES - 100), "0" * 19
+    # Only the gateway knows that there is no such run.
+    with pytest.raises(NotFoundError):
+        Client(stack.address("ingress")).apply_review(no_run, review)
+    with pytest.raises(CellsightError, match="has a proxy that refuses so large a request"):
+        Client(stack.address("default-ingress")).apply_review(no_run, review)
 
 
 def test_tls_through_a_proxy_and_with_a_renewed_certificate(servers, tmp_path, monkeypatch):

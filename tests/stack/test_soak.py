@@ -16,6 +16,7 @@ import pytest
 from cellsight.cluster.adapters.kafka import LANES, Broker
 from cellsight.core.errors import OutageError
 from cellsight.simulation.demo import demo_inputs
+from infra.local.disks import store_on_small_disk
 from infra.local.processes import until
 from infra.local.stack import SERVICES
 from tests.samples import pbmc, saved
@@ -131,6 +132,21 @@ def wipe_kafka(stack, submit):
         stack.wipe_kafka()
 
 
+def fill_store(stack, submit):
+    with store_on_small_disk(stack) as disk:
+        with in_mid_task(stack, submit):
+            disk.fill()
+
+        def shows_as_full():
+            # Tasks that end remove files, and so free a little.
+            disk.fill()
+            return not metric(stack, "ingest", "cellsight_dependency_up", dependency="store-writes")
+
+        until(shows_as_full, "the store to show as full")
+        with until_logged(stack, "ingest", "task done"):
+            disk.make_room()
+
+
 def scale_up(stack, submit):
     broker = Broker(settings_of(stack))
 
@@ -159,6 +175,7 @@ DISTURBANCES = [
     *((kill_server, server) for server in ("kafka", "minio", "triton")),
     (raise_partitions,),
     (wipe_kafka,),
+    (fill_store,),
     (scale_up,),
     (freeze_task,),
 ]

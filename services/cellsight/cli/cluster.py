@@ -30,13 +30,15 @@ def serve(service: Service) -> None:
     """Run one service until SIGTERM. Its settings are CELLSIGHT_* variables."""
     with needs_extra("cluster"):
         from cellsight.cluster.telemetry import log_as_json
-        from cellsight.cluster.worker.service import serve_stage
+
+        if service == "gateway":
+            from cellsight.cluster.gateway.service import serve_gateway
+        else:
+            from cellsight.cluster.worker.service import serve_stage
 
     settings = _settings()
     log_as_json(service)
     if service == "gateway":
-        from cellsight.cluster.gateway.service import serve_gateway
-
         serve_gateway(settings)
     else:
         serve_stage(service, settings)

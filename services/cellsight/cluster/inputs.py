@@ -11,10 +11,11 @@ from cellsight.core.errors import InputError
 from cellsight.runs.sources import is_unread
 from cellsight.v1.tasks_pb2 import PinnedFile, Source
 
-UPLOADS, INBOX = "uploads", "inbox"
+UPLOADS, INBOX, MODELS = "uploads", "inbox", "models"
 # What the gateway writes into an inbox folder, which is never part of an input.
 ERRORS, STARTED = "samplesheet.errors.txt", "samplesheet.runs.json"
 LAB_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_BUNDLE_KEY = re.compile(rf"{MODELS}/(?P<owner>[^/]+)/bundles/[0-9a-f]+")
 # A run's spec lists them all, and has to fit into a Kafka message.
 MOST_FILES = 4000
 _LIST_BYTES = 400_000
@@ -44,6 +45,12 @@ def key_of(lab: str, reference: str) -> str:
     if area not in (UPLOADS, INBOX) or len(rest) < (2 if area == UPLOADS else 1):
         raise InputError(reference, "is neither an upload nor in the inbox", "Upload it first")
     return "/".join([area, lab, *rest])
+
+
+def owner_of(source: Source) -> str | None:
+    """Whose bundle a source is, or None if it is a user's file."""
+    found = _BUNDLE_KEY.fullmatch(source.location)
+    return found["owner"] if found else None
 
 
 def objects_at(store: S3Store, key: str, most: int) -> list[PinnedFile]:

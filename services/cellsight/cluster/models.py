@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from cellsight.cluster.adapters.s3_store import S3Store
 from cellsight.cluster.adapters.triton import SIGNATURES, model_name, most_rows
-from cellsight.cluster.inputs import objects_at
+from cellsight.cluster.inputs import MODELS, objects_at
 from cellsight.core.errors import InputError, NotFoundError, reading
 from cellsight.models.annotator.bundle import AnnotatorManifest, open_annotator
 from cellsight.models.detector.bundle import open_detector
@@ -17,17 +17,9 @@ from cellsight.models.format import MANIFEST, Bundle, Manifest, read_manifest
 from cellsight.v1.gateway_pb2 import Model
 from cellsight.v1.tasks_pb2 import Source
 
-MODELS = "models"
 # The owner of the built-in models, which no lab can be named.
 EVERYONE = "built_in"
-_BUNDLE_KEY = re.compile(rf"{MODELS}/(?P<owner>[^/]+)/bundles/[0-9a-f]+")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
-
-
-def owner_of(source: Source) -> str | None:
-    """Whose bundle a source is, or None if it is a user's file."""
-    found = _BUNDLE_KEY.fullmatch(source.location)
-    return found["owner"] if found else None
 
 
 def require_model_name(name: str) -> None:

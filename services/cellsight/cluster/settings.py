@@ -23,6 +23,7 @@ class ClusterSettings(Settings):
     s3_ca_file: Path | None = None
     bucket: str = "cellsight"
     models_bucket: str = "cellsight-models"
+    write_check_seconds: PositiveFloat = 30
 
     kafka_servers: str
     kafka_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
@@ -37,6 +38,7 @@ class ClusterSettings(Settings):
     replication: int = -1
     session_timeout_ms: PositiveInt = 45_000
     max_poll_interval_ms: PositiveInt = 300_000
+    watchdog_seconds: PositiveFloat = 60
 
     triton: str = "127.0.0.1:8001"
     triton_ca_file: Path | None = None

@@ -58,7 +58,7 @@ def initialise(settings: ClusterSettings, progress: Progress) -> None:
         with bucket.reached():
             if not bucket.client.bucket_exists(bucket.bucket):
                 bucket.client.make_bucket(bucket.bucket)
-    store.require_conditional_writes()
+    store.check_writes()
     _make_topics(settings)
     progress.log("Buckets and topics are there")
     if settings.inbox_arn:

@@ -12,6 +12,7 @@ import grpc
 import urllib3
 
 from cellsight.cluster.adapters.rpc import MESSAGE_BYTES, is_loopback
+from cellsight.cluster.adapters.s3_errors import code_in, lacks_room
 from cellsight.core.errors import CellsightError, OutageError
 
 _BLOCK = 1 << 20
@@ -38,6 +39,15 @@ def open_channel(address: str, authority: Path | None, *, tls: bool) -> Any:
         return grpc.insecure_channel(address, options)
     credentials = grpc.ssl_channel_credentials(authority.read_bytes() if authority else None)
     return grpc.secure_channel(address, credentials, options)
+
+
+def _refusal(path: Path, status: int, code: str) -> CellsightError:
+    if lacks_room(code):
+        remedy = "Delete runs, or ask the operator for more room"
+        return OutageError(path.name, f"doesn't fit into the object store ({code})", remedy)
+    kind = OutageError if status >= 500 else CellsightError
+    answer = f"{status} {code}".rstrip()
+    return kind(path.name, f"was refused by the object store ({answer})", "Ask the operator")
 
 
 class Links:
@@ -69,10 +79,7 @@ class Links:
                 method, url, preload_content=False, decode_content=False, **sending
             )
             if response.status != 200:
-                response.drain_conn()
-                kind = OutageError if response.status >= 500 else CellsightError
-                cause = f"was refused by the object store ({response.status})"
-                raise kind(path.name, cause, "Ask the operator")
+                raise _refusal(path, response.status, code_in(response.data))
             yield response
         except urllib3.exceptions.HTTPError as error:
             # The URL is a credential, so it stays out of the message.

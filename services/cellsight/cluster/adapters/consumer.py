@@ -72,6 +72,9 @@ class Consumer:
         """Whether the brokers have lately listed it. A new consumer gets time to join."""
         return time.monotonic() - self._confirmed_at < self._patience
 
+    def failing_since_asked(self) -> bool:
+        return not self.is_in_group()
+
     def is_stuck(self) -> bool:
         return self._polled_at is not None and time.monotonic() - self._polled_at > _STUCK_SECONDS
 

@@ -12,6 +12,7 @@ from typing import Any
 import kafka
 from kafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
+from kafka.protocol.api_message import VersionSubscriptable
 from kafka.protocol.schemas import StructField
 
 from cellsight.cluster.settings import ClusterSettings
@@ -25,23 +26,22 @@ TIMEOUT_MS = 10_000
 _INIT = "Run `cellsight cluster init`"
 
 
-def _build_decoders_in_turn() -> None:
-    """kafka-python 3.0.13 builds each answer's decoder on first use, in state that all threads share.
-
-    Two clients that start together can so leave a broken decoder in its cache, and then no client
-    of that process ever connects again.
-    """
-    find_or_build = StructField.compiled_decode_from
+def _one_thread_at_a_time(owner: type, method: str) -> None:
+    find_or_build = getattr(owner, method)
     lock = threading.RLock()
 
     def in_turn(*arguments: Any, **options: Any) -> Any:
         with lock:
             return find_or_build(*arguments, **options)
 
-    StructField.compiled_decode_from = in_turn
+    setattr(owner, method, in_turn)
 
 
-_build_decoders_in_turn()
+# kafka-python 3.0.13 builds each answer's class and decoder on first use, in state that all threads
+# share. Two clients that start together can so leave a broken one in its caches, and then no client of
+# that process ever connects again.
+_one_thread_at_a_time(VersionSubscriptable, "__getitem__")
+_one_thread_at_a_time(StructField, "compiled_decode_from")
 
 
 def lanes_of(stage: str) -> list[str]:
@@ -121,6 +121,7 @@ class _Reconnecting:
         self._close = close
         self._client: Any = None
         self._lock = threading.Lock()
+        self._is_failing: bool | None = None
 
     @contextmanager
     def __call__(self) -> Iterator[Any]:
@@ -132,9 +133,15 @@ class _Reconnecting:
                 client = self._client
             yield client
         except (KafkaError, OSError) as error:
+            self._is_failing = True
             if client is not None and client is self._client:
                 self.close()
             raise OutageError("Kafka", f"doesn't answer ({type(error).__name__})") from None
+        self._is_failing = False
+
+    def failing_since_asked(self) -> bool | None:
+        is_failing, self._is_failing = self._is_failing, None
+        return is_failing
 
     def close(self) -> None:
         with self._lock:
@@ -154,7 +161,7 @@ class Broker:
             "delivery_timeout_ms": 2 * TIMEOUT_MS,
         }
         self._turns: dict[str, Iterator[int]] = defaultdict(lambda: count(random.randrange(1000)))
-        self._producer = _Reconnecting(
+        self.producer = _Reconnecting(
             lambda: open_client(
                 kafka.KafkaProducer,
                 **options,
@@ -180,7 +187,7 @@ class Broker:
     ) -> None:
         """Returns once the brokers have it. A topic's partitions take turns, so replicas share evenly."""
         topic = topic_of(self.settings, name)
-        with self._producer() as producer:
+        with self.producer() as producer:
             turn = next(self._turns[name]) if partition is None else partition
             partition = turn % len(producer.partitions_for(topic))
             sent = producer.send(topic, value, key.encode(), list(headers), partition)
@@ -228,5 +235,5 @@ class Broker:
         return {member["member_id"] for member in members}
 
     def close(self) -> None:
-        self._producer.close()
+        self.producer.close()
         self.admin.close()

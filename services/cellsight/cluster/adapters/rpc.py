@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import re
 from typing import Any
 
 import grpc
@@ -42,6 +43,8 @@ _CUT_OFF = (
     grpc.StatusCode.CANCELLED,
     grpc.StatusCode.INTERNAL,
 )
+# gRPC gives a proxy's HTTP status only in the text of its error.
+_TOO_LARGE = re.compile(r"status: 413\b")
 
 
 def is_loopback(host: str) -> bool:
@@ -61,6 +64,9 @@ def error_of(address: str, failure: Any) -> CellsightError:
     kind = kinds.get(failure.code(), CellsightError)
     if parts := dict(failure.trailing_metadata() or ()).get(ERROR_PARTS):
         return kind(*json.loads(parts))
+    if _TOO_LARGE.search(failure.details() or ""):
+        remedy = f"Ask the operator to let it pass {MESSAGE_BYTES >> 20} MB"
+        return CellsightError(address, "has a proxy that refuses so large a request", remedy)
     if failure.code() in _CUT_OFF:
         kind = OutageError
     return kind(

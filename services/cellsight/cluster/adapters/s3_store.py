@@ -1,6 +1,7 @@
 """The store in a bucket of MinIO or any other S3 service."""
 
 import shutil
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from minio.error import InvalidResponseError, S3Error, ServerError
 from minio.helpers import BaseURL
 
 from cellsight.cluster.adapters.s3_credentials import credentials_of
+from cellsight.cluster.adapters.s3_errors import WriteRefusedError, code_in, refusal
 from cellsight.cluster.settings import ClusterSettings
 from cellsight.core.errors import CellsightError, InputError, OutageError
 from cellsight.v1.tasks_pb2 import PinnedFile
@@ -104,13 +106,17 @@ class S3Store:
 
         self.client = client(settings.s3_endpoint, self._http)
         self._public = client(settings.s3_public_endpoint or settings.s3_endpoint, self._http)
-        impatient = urllib3.PoolManager(
+        self._impatient = urllib3.PoolManager(
             timeout=_PROBE_SECONDS, retries=_RETRIES.new(total=1), ca_certs=authority
         )
-        self._prober = client(settings.s3_endpoint, impatient)
+        self._prober = client(settings.s3_endpoint, self._impatient)
+        self._write_check_seconds = settings.write_check_seconds
+        self._next_write_check = 0.0
+        self._honours_conditions = False
+        self._owed_markers: set[str] = set()
 
     @contextmanager
-    def reached(self) -> Iterator[None]:
+    def reached(self, *, writing: bool = False) -> Iterator[None]:
         """No detail of a failed request is kept, as its URL may hold a signature."""
         try:
             yield
@@ -124,26 +130,26 @@ class S3Store:
                 "The object store", f"doesn't answer ({type(error).__name__})"
             ) from None
         except S3Error as error:
-            raise self._refusal(error.response.status, str(error.code)) from None
+            status = error.response.status
+            raise refusal(self.bucket, status, str(error.code), of_write=writing) from None
 
-    def _refusal(self, status: int, code: str) -> CellsightError:
-        # A wrong key or an absent bucket is the operator's to mend, and no fault of a task either.
-        if status >= 500 or status in (403, 404, 409, 429):
-            return OutageError(f"The bucket {self.bucket}", f"answers {status} {code}".rstrip())
-        return CellsightError(
-            f"The bucket {self.bucket}", f"refused a request ({status} {code})", "See its log"
-        )
-
-    def _put(self, key: str, body: bytes | IO[bytes], size: int, **headers: str) -> bool:
+    def _put(
+        self,
+        key: str,
+        body: bytes | IO[bytes],
+        size: int,
+        *,
+        if_absent: bool = False,
+        http: urllib3.PoolManager | None = None,
+    ) -> bool:
+        headers = {"Content-Length": str(size)} | ({"If-None-Match": "*"} if if_absent else {})
         # The SDK can't send conditions, and hashes each body twice. A presigned PUT does neither.
         with self.reached():
             url = self.client.presigned_put_object(self.bucket, key, _LINK_LIFE)
-            sent = {name.replace("_", "-"): value for name, value in headers.items()}
-            sent["Content-Length"] = str(size)
-            status = self._http.request("PUT", url, body=body, headers=sent).status
-        if status not in (200, 412):
-            raise self._refusal(status, "")
-        return status == 200
+            response = (http or self._http).request("PUT", url, body=body, headers=headers)
+        if response.status not in (200, 412):
+            raise refusal(self.bucket, response.status, code_in(response.data), of_write=True)
+        return response.status == 200
 
     @contextmanager
     def _get(self, key: str, version: str = "") -> Iterator[Any]:
@@ -179,7 +185,18 @@ class S3Store:
         self._put(key, content, len(content))
 
     def create(self, key: str, content: bytes) -> bool:
-        return self._put(key, content, len(content), If_None_Match="*")
+        return self._put(key, content, len(content), if_absent=True)
+
+    def mark(self, key: str) -> None:
+        """Write an empty marker now or, if that is refused, once `check_writes` next passes.
+
+        It is for the work that makes room in a full store, which can't wait for room.
+        """
+        try:
+            self.write(key, b"")
+        except WriteRefusedError:
+            self._owed_markers.add(key)
+            self._next_write_check = 0.0
 
     def blocks(self, key: str, version: str) -> Iterator[bytes]:
         """One version's content, a block at a time."""
@@ -230,7 +247,7 @@ class S3Store:
 
     def upload(self, key: str, file: Path) -> None:
         if (size := file.stat().st_size) > _LARGEST_SINGLE_PUT:
-            with self.reached():
+            with self.reached(writing=True):
                 self.client.fput_object(self.bucket, key, str(file), part_size=64 << 20)
             return
         with file.open("rb") as content:
@@ -255,18 +272,41 @@ class S3Store:
     def link(self, method: str, key: str) -> str:
         return self._public.get_presigned_url(method, self.bucket, key, _LINK_LIFE)
 
+    @contextmanager
+    def _probing(self) -> Iterator[None]:
+        """A probe is a sound request, so any refusal of it is an outage."""
+        try:
+            with self.reached():
+                yield
+        except OutageError:
+            raise
+        except CellsightError as error:
+            raise OutageError(error.subject, error.cause) from None
+
     def check(self) -> None:
-        """Gives up within seconds, so that a frozen store shows as down."""
-        with self.reached():
+        """Raises `OutageError` within seconds unless the store can be read, even if it is frozen."""
+        with self._probing():
             next(self._prober.list_objects(self.bucket, "probes/absent"), None)
 
-    def require_conditional_writes(self) -> None:
-        """Without them, two workers could each take their own result for the one that counts."""
-        key = f"probes/{uuid.uuid4().hex}"
-        self.write(key, b"first")
-        overwritten = self.create(key, b"second")
-        self.delete(key)
-        if overwritten:
+    def check_writes(self) -> None:
+        """Raises `OutageError` while the store is full or read-only. Writes cost, so a pass holds a while.
+
+        The first pass also proves conditional writes. Without them, two workers could each take their
+        own result for the one that counts.
+        """
+        if time.monotonic() < self._next_write_check:
+            return
+        key, content = f"probes/{uuid.uuid4().hex}", b"probe"
+        with self._probing():
+            self._put(key, content, len(content), http=self._impatient)
+            ignores_conditions = not self._honours_conditions and self.create(key, content)
+            self._prober.remove_object(self.bucket, key)
+        if ignores_conditions:
             raise CellsightError(
                 "The object store", "ignores If-None-Match", "Use an S3 service that honours it"
             )
+        self._honours_conditions = True
+        self._next_write_check = time.monotonic() + self._write_check_seconds
+        for marker in self._owed_markers.copy():
+            self.write(marker, b"")
+            self._owed_markers.discard(marker)

@@ -2,15 +2,14 @@
 
 import signal
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import grpc
-import prometheus_client
 import structlog
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
@@ -18,10 +17,16 @@ from grpc_reflection.v1alpha import reflection
 from cellsight.cluster import telemetry
 from cellsight.cluster.adapters.calls import MOST_CALLS, Authenticate, CallInterceptor, CallLimits
 from cellsight.cluster.adapters.consumer import Consumer
+from cellsight.cluster.adapters.kafka import Broker
+from cellsight.cluster.adapters.kafka_watchdog import Watchdog, Watched, new_process_connects
+from cellsight.cluster.adapters.probes import ProbeServer
 from cellsight.cluster.adapters.rpc import MESSAGE_BYTES
+from cellsight.cluster.chores import repeat
 from cellsight.cluster.settings import ClusterSettings
 from cellsight.core.errors import CellsightError, InputError, OutageError
 
+# The names of the store's two checks, which come before any work starts.
+STORE, STORE_WRITES = "store", "store-writes"
 _CHECK_SECONDS = 3
 
 log = structlog.get_logger()
@@ -34,13 +39,14 @@ class Service:
     # Adds its servicer to a gRPC server.
     register: Callable[[Any], None]
     authenticate: Authenticate
-    # Must pass once before any work starts.
-    start_up: Callable[[], None]
+    broker: Broker
     # By dependency. Each raises OutageError while that is away.
     checks: Mapping[str, Callable[[], None]]
     consumers: Sequence[Consumer]
     # Each gets a thread, and returns when the server's `stopping` is set.
     chores: Sequence[Callable[[], None]]
+    # The dependencies without which it is still ready. Only their metric shows that they are away.
+    does_without: Collection[str] = ()
 
 
 def _renewing_credentials(key_file: Path, certificate_file: Path) -> Any:
@@ -53,29 +59,11 @@ def _renewing_credentials(key_file: Path, certificate_file: Path) -> Any:
     return grpc.dynamic_ssl_server_credentials(read(), read)
 
 
-def _http_server(
-    settings: ClusterSettings, probes: Mapping[str, Callable[[], bool]]
-) -> ThreadingHTTPServer:
-    """Kubernetes' gRPC probes can't use TLS, so the probes are on the metrics port too."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            body = b""
-            if self.path == "/metrics":
-                status, body = 200, prometheus_client.generate_latest()
-            elif self.path in probes:
-                status = 200 if probes[self.path]() else 503
-            else:
-                status = 404
-            self.send_response(status)
-            self.send_header("Content-Type", prometheus_client.CONTENT_TYPE_LATEST)
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: Any) -> None:
-            pass
-
-    return ThreadingHTTPServer((settings.host, settings.metrics_port), Handler)
+def _watchdog(service: Service) -> Watchdog:
+    broker = service.broker
+    clients: dict[str, Watched] = {"admin": broker.admin, "producer": broker.producer}
+    clients |= {consumer.topic: consumer for consumer in service.consumers}
+    return Watchdog(clients, partial(new_process_connects, broker.settings))
 
 
 class Server:
@@ -84,6 +72,7 @@ class Server:
         self._service = service
         self._stopping = stopping
         self._health = health.HealthServicer()
+        self._watchdog = _watchdog(service)
         self._is_ready = False
         self._down: set[str] = set()
 
@@ -112,9 +101,9 @@ class Server:
             server.add_insecure_port(address)
         return server
 
-    def _answers(self, dependency: str, check: Callable[[], None]) -> bool:
+    def _answers(self, dependency: str) -> bool:
         try:
-            check()
+            self._service.checks[dependency]()
         except OutageError as error:
             if dependency not in self._down:
                 log.warning("dependency down", dependency=dependency, error=str(error))
@@ -125,6 +114,11 @@ class Server:
         telemetry.DEPENDENCY_UP.labels(dependency).set(is_up)
         return is_up
 
+    def _can_work(self, dependencies: Collection[str]) -> bool:
+        # Every check runs, even after one has failed, since each sets a metric.
+        away = [dependency for dependency in dependencies if not self._answers(dependency)]
+        return all(dependency in self._service.does_without for dependency in away)
+
     def _set_ready(self, is_ready: bool) -> None:
         states = health_pb2.HealthCheckResponse
         for name in ("", self._service.name):
@@ -132,15 +126,15 @@ class Server:
         self._is_ready = is_ready
 
     def _is_live(self) -> bool:
-        return not any(consumer.is_stuck() for consumer in self._service.consumers)
+        is_stuck = any(consumer.is_stuck() for consumer in self._service.consumers)
+        return not is_stuck and not self._watchdog.lost()
 
     def _supervise(self, threads: Sequence[threading.Thread]) -> None:
         service = self._service
         while not self._stopping.is_set():
-            # Every check runs, even after one has failed, since each sets a metric.
-            answers = [self._answers(name, check) for name, check in service.checks.items()]
+            can_work = self._can_work(service.checks)
             in_groups = all(consumer.is_in_group() for consumer in service.consumers)
-            self._set_ready(all(answers) and in_groups)
+            self._set_ready(can_work and in_groups)
             if not all(thread.is_alive() for thread in threads) and not self._stopping.is_set():
                 raise CellsightError(
                     "The service", "lost one of its threads", "Its log has the details"
@@ -148,29 +142,32 @@ class Server:
             self._stopping.wait(_CHECK_SECONDS if self._is_ready else 1)
 
     def serve(self) -> None:
-        """Until SIGTERM."""
+        """Serve until SIGTERM, and then finish the work in hand."""
+        settings, service = self._settings, self._service
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._stopping.set())
         self._set_ready(False)
         server = self._grpc_server()
         probes = {"/livez": self._is_live, "/readyz": lambda: self._is_ready}
-        http = _http_server(self._settings, probes)
+        http = ProbeServer(settings.host, settings.metrics_port, probes)
         threading.Thread(target=http.serve_forever, daemon=True).start()
         server.start()
-        jobs = [*(consumer.run for consumer in self._service.consumers), *self._service.chores]
+        watching = partial(repeat, self._watchdog.look, settings.watchdog_seconds, self._stopping)
+        jobs: list[Callable[[], None]] = [watching, *service.chores]
+        jobs += [consumer.run for consumer in service.consumers]
         threads = [threading.Thread(target=job, daemon=True) for job in jobs]
         try:
-            while not self._answers("store", self._service.start_up):
+            while not self._can_work([STORE, STORE_WRITES]):
                 if self._stopping.wait(1):
                     break
             for thread in threads:
                 thread.start()
-            log.info("started", port=self._settings.port)
+            log.info("started", port=settings.port)
             self._supervise(threads)
         finally:
             self._stopping.set()
             self._set_ready(False)
-            stopped = server.stop(self._settings.grace_seconds + 5)
+            stopped = server.stop(settings.grace_seconds + 5)
         for thread in threads:
             thread.join()
         stopped.wait()

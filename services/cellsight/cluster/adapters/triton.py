@@ -1,5 +1,6 @@
 """Inference on Triton, which serves the same ONNX files from a bucket."""
 
+import re
 import socket
 import time
 from collections.abc import Callable
@@ -32,6 +33,8 @@ _CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
 ]
+# What `model_name` gives.
+_OWN_MODEL = re.compile(r"[\w-]+--[0-9a-f]{24}--\d+")
 # By `Manifest.network_input`: that input's type, and the network's outputs.
 SIGNATURES = {
     "crops": ("UINT8", ["boxes", "scores"]),
@@ -191,7 +194,10 @@ class _Use:
 
 
 class IdleModels:
-    """Triton keeps every model that it has loaded. A worker that misses one loads it again."""
+    """Triton keeps every model that it has loaded. A worker that misses one loads it again.
+
+    An institution's own Triton may serve other models too, which are left alone.
+    """
 
     def __init__(self, settings: ClusterSettings) -> None:
         self._replicas = Replicas(settings)
@@ -204,7 +210,8 @@ class IdleModels:
             # A replica that is away is the stages' to report.
             with suppress(InferenceServerException):
                 statistics = client.get_inference_statistics(client_timeout=_PROBE_SECONDS)
-                for model in statistics.model_stats:
+                own = (m for m in statistics.model_stats if _OWN_MODEL.fullmatch(m.name))
+                for model in own:
                     use = earlier.get((address, model.name))
                     if use is None or use.n_inferences != model.inference_count:
                         use = _Use(model.inference_count, time.monotonic())

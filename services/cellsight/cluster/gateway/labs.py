@@ -41,26 +41,41 @@ def new_token(lab: str) -> tuple[str, str]:
 @dataclass(frozen=True)
 class _Contents:
     labs_by_hash: dict[str, str]
-    bad_lines: list[int]
+    # The hashes that stand under several labs, of which none is in `labs_by_hash`.
+    shared: set[str]
+    # What is wrong with the file, if anything is.
+    fault: str
 
 
 def _read_labs(file: Path) -> _Contents:
     with reading(file, "lines of LAB:SHA256"):
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    contents = _Contents({}, [])
+        # Entries are ASCII, so a comment may be in any encoding.
+        lines = file.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+    labs_by_hash: dict[str, str] = {}
+    shared = set()
+    faults = []
     for number, line in enumerate(lines, 1):
         entry = line.partition("#")[0].strip()
         if found := _LINE.fullmatch(entry):
-            contents.labs_by_hash[found["hash"].lower()] = found["lab"]
+            digest = found["hash"].lower()
+            if labs_by_hash.setdefault(digest, found["lab"]) != found["lab"]:
+                shared.add(digest)
+                faults.append(f"another lab's token in line {number}")
         elif entry:
-            contents.bad_lines.append(number)
-    return contents
+            faults.append(f"no LAB:SHA256 in line {number}")
+    fault = f"has {examples(faults)}" if faults else ""
+    return _Contents(_without(shared, labs_by_hash), shared, fault)
+
+
+def _without(hashes: set[str], labs_by_hash: dict[str, str]) -> dict[str, str]:
+    return {digest: lab for digest, lab in labs_by_hash.items() if digest not in hashes}
 
 
 class Labs:
     """The file is read for each call, so a token can be added or revoked without a restart.
 
     While it is faulty, the last good one holds. A gateway that starts then admits its good lines.
+    A token that stands under two labs admits neither.
     """
 
     def __init__(self, file: Path | None) -> None:
@@ -77,11 +92,9 @@ class Labs:
         except InputError as error:
             fault = error.cause
         else:
-            if contents.bad_lines:
-                fault = f"has no LAB:SHA256 in line {examples(contents.bad_lines)}"
-            else:
-                fault = ""
-                self._labs_by_hash = contents.labs_by_hash
+            fault = contents.fault
+            last_good = _without(contents.shared, self._labs_by_hash)
+            self._labs_by_hash = last_good if fault else contents.labs_by_hash
         if fault and fault != self._fault:
             log.error("labs file ignored", file=str(self._file), error=fault)
         self._fault = fault

@@ -7,7 +7,7 @@ from cellsight.cluster.adapters import kafka
 from cellsight.cluster.adapters.consumer import Consumer
 from cellsight.cluster.adapters.rpc import is_loopback
 from cellsight.cluster.adapters.s3_store import S3Store
-from cellsight.cluster.adapters.server import Server, Service
+from cellsight.cluster.adapters.server import STORE, STORE_WRITES, Server, Service
 from cellsight.cluster.adapters.triton import IdleModels
 from cellsight.cluster.chores import repeat
 from cellsight.cluster.gateway.admission import Admission
@@ -59,8 +59,10 @@ def serve_gateway(settings: ClusterSettings) -> None:
         name=gateway_pb2.DESCRIPTOR.services_by_name["GatewayService"].full_name,
         register=partial(gateway_pb2_grpc.add_GatewayServiceServicer_to_server, gateway),
         authenticate=labs.lab_of,
-        start_up=store.require_conditional_writes,
-        checks={"store": store.check, "kafka": broker.check},
+        broker=broker,
+        checks={STORE: store.check, STORE_WRITES: store.check_writes, "kafka": broker.check},
+        # An unready gateway gets no calls, and labs must be able to download and to delete.
+        does_without=[STORE_WRITES],
         consumers=[Consumer(broker, kafka.INBOX, inbox.on_event, stopping)],
         chores=[*chores, partial(admission.run, stopping)],
     )

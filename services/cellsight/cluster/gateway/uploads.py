@@ -11,6 +11,7 @@ import hashlib
 import re
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from itertools import groupby
 from pathlib import Path, PurePosixPath
@@ -18,6 +19,7 @@ from pathlib import Path, PurePosixPath
 import structlog
 
 from cellsight.cluster.adapters.rpc import UploadGoneError
+from cellsight.cluster.adapters.s3_errors import WriteRefusedError
 from cellsight.cluster.adapters.s3_store import ChangedError, S3Store
 from cellsight.cluster.inputs import (
     MOST_FILES,
@@ -149,7 +151,9 @@ class Uploads:
 
     def _remove_unclaimed(self, folder: str) -> None:
         marker = f"{folder}/{_DELETING}/{uuid.uuid4().hex}"
-        self._store.write(marker, b"")
+        # A removal must work on a full store. One that refuses this marker refuses new claims too.
+        with suppress(WriteRefusedError):
+            self._store.write(marker, b"")
         try:
             found = list(self._store.objects(f"{folder}/"))
             if any(item.folder == f"{folder}/{_CLAIMS}" for item in found):

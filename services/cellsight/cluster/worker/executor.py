@@ -10,29 +10,18 @@ import shutil
 import signal
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from cellsight.cluster import telemetry
-from cellsight.cluster.adapters.triton import TritonInference
-from cellsight.cluster.inputs import fetch_source
-from cellsight.cluster.models import owner_of
 from cellsight.cluster.settings import ClusterSettings
-from cellsight.cluster.worker.scratch import CachingStore, ProcessFolder
-from cellsight.core.errors import CellsightError
-from cellsight.core.inference import Networks
-from cellsight.embedded.dispatch import perform
-from cellsight.runs.workspace import Runtime
-from cellsight.v1.tasks_pb2 import Done, Source, Task
+from cellsight.cluster.worker.scratch import ProcessFolder
+from cellsight.v1.tasks_pb2 import Done, Task
 
-_LOADED_AHEAD = {
-    "ingest": ("ingest.counts.intake", "ingest.pictures.snapshot", "ingest.pictures.blocks")
-}
+WITH_INFERENCE = ("doublets", "expression", "annotation")
 _TICK_SECONDS = 0.2
 
 
@@ -46,26 +35,6 @@ class TaskCrashError(Exception):
         self.details = details
 
 
-def cluster_runtime(settings: ClusterSettings, scratch: Path) -> Runtime:
-    store = CachingStore(settings)
-    owners: dict[Path, str] = {}
-
-    def fetch(source: Source, task_folder: Path) -> Path:
-        owner = owner_of(source)
-        if owner is None:
-            return fetch_source(store, source, task_folder / "inputs" / source.location)
-        # A model outlives its task.
-        folder = scratch / source.location
-        owners[folder] = owner
-        return fetch_source(store, source, folder)
-
-    def owner_of_bundle(bundle: Networks) -> str:
-        return next(owner for root, owner in owners.items() if bundle.folder.is_relative_to(root))
-
-    inference = TritonInference(settings, owner_of_bundle, store.check)
-    return Runtime(store, inference, fetch, scratch, compresses=True)
-
-
 def _die_with_parent(scratch: Path) -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
@@ -74,28 +43,14 @@ def _die_with_parent(scratch: Path) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _answer(runtime: Runtime, prefix: str, task: bytes) -> bytes | Exception:
-    try:
-        return perform(runtime, prefix, Task.FromString(task)).SerializeToString()
-    except CellsightError as error:
-        return error
-    except Exception as error:
-        return TaskCrashError(type(error).__name__, traceback.format_exc())
-
-
 def _serve(pipe: Any, settings: ClusterSettings, stage: str, scratch: Path) -> None:
     # In a group of its own, it gets no signal meant for the service, and its own children end with it.
     os.setpgid(0, 0)
     threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
     telemetry.log_as_json(stage)
-    for module in (f"{stage}.stage", *_LOADED_AHEAD.get(stage, ())):
-        import_module(f"cellsight.{module}")
-    runtime = cluster_runtime(settings, scratch)
-    # A killed service ends the pipe in several ways, and none is worth a traceback among the JSON.
-    with suppress(EOFError, OSError):
-        while True:
-            prefix, task = pipe.recv()
-            pipe.send(_answer(runtime, prefix, task))
+    from cellsight.cluster.worker.task_process import answer_tasks
+
+    answer_tasks(pipe, settings, stage, scratch)
     threading.Event().wait()
 
 

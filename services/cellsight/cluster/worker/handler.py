@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 
 from cellsight.cluster import telemetry
 from cellsight.cluster.adapters.kafka import DEAD_LETTERS
+from cellsight.cluster.adapters.s3_errors import WriteRefusedError
 from cellsight.cluster.inputs import LAB_NAME
 from cellsight.cluster.lanes import deadline_of
 from cellsight.cluster.retry import backoff, retry_outages
@@ -57,6 +58,8 @@ class Handler:
         self._executor = executor
         self._stopping = stopping
         self._first_pause = runs.settings.backoff_seconds / 2
+        # By each action that waits for the store to take its write.
+        self._refusals: dict[object, WriteRefusedError] = {}
         for outcome in OUTCOMES:
             telemetry.TASKS.labels(stage, outcome)
         telemetry.TASK_SECONDS.labels(stage)
@@ -72,12 +75,23 @@ class Handler:
 
     def _patiently(self, action: Callable[[], T]) -> T:
         """Waits out outages, however long they last."""
-        return retry_outages(
-            action,
-            first_pause=self._first_pause,
-            pause=self._pause,
-            report=lambda error: self._count("outage", error=str(error)),
-        )
+
+        def report(error: OutageError) -> None:
+            self._count("outage", error=str(error))
+            if isinstance(error, WriteRefusedError):
+                self._refusals[action] = error
+
+        try:
+            return retry_outages(
+                action, first_pause=self._first_pause, pause=self._pause, report=report
+            )
+        finally:
+            self._refusals.pop(action, None)
+
+    def check_writes(self) -> None:
+        """A store that is nearly full takes a probe's few bytes, and refuses a task's outputs."""
+        for error in self._refusals.copy().values():
+            raise WriteRefusedError(*error.args)
 
     def _current(self, run: RunId, epoch: int) -> RunState:
         state = self._runs.load(run)

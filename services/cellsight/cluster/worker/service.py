@@ -10,18 +10,16 @@ from cellsight.cluster.adapters.consumer import Consumer
 from cellsight.cluster.adapters.kafka import Broker, lanes_of
 from cellsight.cluster.adapters.rpc import AccessError, is_loopback
 from cellsight.cluster.adapters.s3_store import S3Store
-from cellsight.cluster.adapters.server import Server, Service
-from cellsight.cluster.adapters.triton import Replicas
+from cellsight.cluster.adapters.server import STORE, STORE_WRITES, Server, Service
 from cellsight.cluster.chores import repeat
 from cellsight.cluster.runs import Runs
 from cellsight.cluster.settings import ClusterSettings
-from cellsight.cluster.worker.executor import Executor
+from cellsight.cluster.worker.executor import WITH_INFERENCE, Executor
 from cellsight.cluster.worker.handler import Handler, StoppingError
 from cellsight.cluster.worker.scratch import OutputCache
 from cellsight.core.errors import ConflictError, InputError, OutageError
 from cellsight.v1 import stages_pb2, stages_pb2_grpc
 
-WITH_INFERENCE = ("doublets", "expression", "annotation")
 _TRIM_SECONDS = 60
 
 
@@ -73,14 +71,22 @@ def serve_stage(stage: str, settings: ClusterSettings) -> None:
     executors = {lane: Executor(settings, stage, lane) for lane in lanes_of(stage)}
     handlers = {lane: Handler(stage, runs, executors[lane], stopping) for lane in executors}
     servicer = StageServicer(stage, handlers[stage])
-    checks = {"store": store.check, "kafka": broker.check}
+
+    def check_writes() -> None:
+        store.check_writes()
+        for handler in handlers.values():
+            handler.check_writes()
+
+    checks = {STORE: store.check, STORE_WRITES: check_writes, "kafka": broker.check}
     if stage in WITH_INFERENCE:
+        from cellsight.cluster.adapters.triton import Replicas
+
         checks["triton"] = Replicas(settings).check
     service = Service(
         name=servicer.full_name,
         register=servicer.register,
         authenticate=authenticate,
-        start_up=store.require_conditional_writes,
+        broker=broker,
         checks=checks,
         consumers=[
             Consumer(broker, lane, handlers[lane].on_message, stopping) for lane in handlers
