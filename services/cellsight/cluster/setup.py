@@ -10,7 +10,8 @@ from cellsight.cluster.inputs import INBOX
 from cellsight.cluster.models import EVERYONE, Registry
 from cellsight.cluster.settings import ClusterSettings
 from cellsight.core.progress import Progress
-from cellsight.models.format import built_in_names, find_bundle
+from cellsight.models.finding import find_bundle
+from cellsight.models.format import built_in_names
 
 
 def _make_topics(settings: ClusterSettings) -> None:
