@@ -23,7 +23,7 @@ _RUN += ["--cgroup-parent=cellsight", "--ulimit=nofile=4096:4096", "--ulimit=npr
 
 
 def rendered_pods(stack):
-    """Each component's pod, by its name."""
+    """Return each component's pod, by its name."""
     values = {
         "image": {"repository": "localhost/cellsight-runtime"},
         "triton": {"image": "unused"},
@@ -62,7 +62,7 @@ def environment_of(stack, name, container, secrets):
 
 
 def volume_flags(folder, pod, secrets):
-    """A folder for each volume, as the kubelet would fill it."""
+    """Make a folder for each volume, as the kubelet would fill it."""
     volumes = {volume["name"]: volume for volume in pod["volumes"]}
     for mount in pod["containers"][0]["volumeMounts"]:
         source = folder / mount["name"]

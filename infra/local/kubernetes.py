@@ -25,7 +25,7 @@ class ControlPlane(Processes):
         return self.folder / f"{name}.kubeconfig"
 
     def call(self, program, *words, stdin=None, check=True, user="admin"):
-        """kubectl or helm, which can reach no other cluster than this one."""
+        """Run kubectl or helm, which can reach no other cluster than this one."""
         environment = {
             "KUBECONFIG": str(self.folder / f"{user}.kubeconfig"),
             "HOME": str(self.folder),

@@ -18,7 +18,7 @@ _STATE, _USER_TICKS, _SYSTEM_TICKS, _STARTED = 0, 11, 12, 19
 
 
 def until(condition, what, seconds=120):
-    """The condition's first true value."""
+    """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
@@ -28,7 +28,7 @@ def until(condition, what, seconds=120):
 
 
 def get(url, ca_file=None):
-    """The body if the answer is 200, else None."""
+    """Return the body if the answer is 200, else None."""
     handlers = [urllib.request.ProxyHandler({})]
     if ca_file:
         handlers.append(
@@ -42,12 +42,12 @@ def get(url, ca_file=None):
 
 
 def _stat(pid):
-    """The fields of /proc/PID/stat that follow the command's name, which may hold spaces."""
+    """Return the fields of /proc/PID/stat that follow the command's name, which may hold spaces."""
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
 def _start_time(pid):
-    """None once the process has ended. With the pid, it tells ours from a later one."""
+    """It is None once the process has ended. With the pid, it tells ours from a later one."""
     try:
         fields = _stat(pid)
     except OSError:
@@ -56,7 +56,7 @@ def _start_time(pid):
 
 
 def descendants(pid):
-    """A process's children, and theirs."""
+    """Return a process's children, and theirs."""
     found = []
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):
         # A thread may end between the two looks.
@@ -67,7 +67,7 @@ def descendants(pid):
 
 
 def cpu_seconds(pid):
-    """Of a process and its living descendants."""
+    """Sum the time of a process and its living descendants."""
     stats = map(_stat, [pid, *descendants(pid)])
     ticks = sum(int(fields[_USER_TICKS]) + int(fields[_SYSTEM_TICKS]) for fields in stats)
     return ticks / os.sysconf("SC_CLK_TCK")
@@ -83,7 +83,7 @@ class Processes:
         self._children = []
 
     def port(self, name):
-        """A free port that stays this name's. It is below those that the system hands out itself."""
+        """Return a free port that stays this name's, below those that the system hands out itself."""
         file = self.folder / "ports.json"
         ports = json.loads(file.read_text()) if file.exists() else {}
         candidate = 15000 + os.getpid() % 150 * 100

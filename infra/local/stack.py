@@ -24,7 +24,7 @@ _TRITON_PACKAGES = TOOLS / "triton/lib/python3.11/site-packages"
 
 
 def make_certificate(certificate, key):
-    """Self-signed. The last name resolves nowhere, and is for requests that must go through a proxy."""
+    """It is self-signed. Its last name resolves nowhere, for requests that must go through a proxy."""
     names = "subjectAltName=DNS:localhost,IP:127.0.0.1,DNS:cellsight.invalid"
     command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
     command += ["-addext", names, "-keyout", key, "-out", certificate]
@@ -68,7 +68,7 @@ class Stack(Processes):
         }
 
     def start_kafka(self):
-        """With listeners for SASL over TLS, whose user is `cellsight`, and for client certificates."""
+        """It also listens for SASL over TLS, whose user is `cellsight`, and for client certificates."""
         listeners = {
             "PLAINTEXT": "kafka",
             "SASL_SSL": "kafka-tls",
@@ -144,7 +144,7 @@ class Stack(Processes):
             raise RuntimeError(self.log("init").read_text()[-3000:])
 
     def start_nginx(self, directives):
-        """In front of the gateway, as an ingress is: a port for each name, with its own directive."""
+        """It fronts the gateway as an ingress does, with a port and a directive for each name."""
         servers = "".join(
             f"server {{ listen {self.address(name)} http2; location / {{"
             f" grpc_pass grpc://{self.address('gateway')}; {directive}; }} }}\n"

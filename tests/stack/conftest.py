@@ -45,7 +45,7 @@ def whole_stack(tmp_path_factory):
 
 @pytest.fixture
 def servers(whole_stack):
-    """With Kafka, MinIO and Triton running, and no process that another test added."""
+    """Kafka, MinIO and Triton are running, and no process that another test added."""
     whole_stack.stop(*set(whole_stack.running()) - {"kafka", "minio", "triton", *SERVICES})
     whole_stack.start_kafka()
     whole_stack.start_minio()
@@ -55,7 +55,7 @@ def servers(whole_stack):
 
 @pytest.fixture
 def stack(servers, monkeypatch):
-    """With cellsight's services too."""
+    """cellsight's services are running too."""
     for service in SERVICES:
         servers.start_service(service)
     servers.await_services()

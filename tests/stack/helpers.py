@@ -47,7 +47,7 @@ def new_bucket(settings):
 
 
 def ended(client, run_id, seconds=240):
-    """The run's last status. Unlike `Client.wait`, it can't hang a test."""
+    """Return the run's last status. Unlike `Client.wait`, it can't hang a test."""
     until(
         lambda: client.get(run_id).status.state >= api.STATE_SUCCEEDED,
         f"run {run_id} to end",
@@ -86,7 +86,7 @@ def logged(stack, service, event, **fields):
 
 
 def messages(stack, topic):
-    """All that a topic holds."""
+    """Return all that a topic holds."""
     consumer = kafka.KafkaConsumer(
         bootstrap_servers=stack.address("kafka"), auto_offset_reset="earliest"
     )
@@ -109,7 +109,7 @@ def task_processes(stack, service):
 
 
 def metric(stack, service, name, **labels):
-    """The sum of a service's samples that have these labels."""
+    """Return the sum of a service's samples that have these labels."""
     page = until(lambda: get(f"http://{stack.address(f'{service}-metrics')}/metrics"), "metrics")
     samples = (s for family in text_string_to_metric_families(page) for s in family.samples)
     return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
@@ -142,7 +142,7 @@ def events_of(stack, run_id):
 
 @contextmanager
 def restarted(stack, service, **settings):
-    """A standard service with other settings, for a while."""
+    """Run a standard service with other settings, for a while."""
     stack.stop(service)
     stack.start_service(service, **settings)
     try:

@@ -44,7 +44,7 @@ class Namespace:
         }
 
     def environment(self, spec, name):
-        """With its Secrets resolved, its volumes as files, and its addresses pointed at the local stack."""
+        """Its Secrets are resolved, its volumes are files, and its addresses point at the local stack."""
         container, root = spec["containers"][0], self.stack.folder / f"pod-{name}"
         for mount in container["volumeMounts"]:
             volume, files = next(v for v in spec["volumes"] if v["name"] == mount["name"]), {}

@@ -29,7 +29,7 @@ _AFTERTHOUGHT = re.compile(
 
 
 def steps(path: str) -> list[str]:
-    """A relative path's steps, provided that none can lead out of the place it is relative to."""
+    """Return a relative path's steps, provided that none can lead out of the place it is relative to."""
     parts = path.split("/")
     leads_out = "\\" in path or any(part in ("", ".", "..") for part in parts)
     if leads_out or not path.isprintable() or len(path) > _LONGEST_PATH:
@@ -48,13 +48,13 @@ def key_of(lab: str, reference: str) -> str:
 
 
 def owner_of(source: Source) -> str | None:
-    """Whose bundle a source is, or None if it is a user's file."""
+    """Say whose bundle a source is, or return None if it is a user's file."""
     found = _BUNDLE_KEY.fullmatch(source.location)
     return found["owner"] if found else None
 
 
 def objects_at(store: S3Store, key: str, most: int) -> list[PinnedFile]:
-    """The object itself with an empty path, or those below it, whichever there are."""
+    """Return the object itself with an empty path, or those below it, whichever there are."""
     first = store.listing(key, most=1)
     if first and first[0].path == key:
         return [PinnedFile(size=first[0].size, version=first[0].version)]
@@ -91,7 +91,7 @@ def pin_object(store: S3Store, lab: str, reference: Path | str, most: int = MOST
 
 
 def key_of_file(location: str, file: PinnedFile) -> str:
-    """The key of one of `objects_at`."""
+    """Return the key of one of `objects_at`."""
     return f"{location}/{file.path}" if file.path else location
 
 
@@ -110,7 +110,7 @@ def fetch_source(store: S3Store, source: Source, target: Path) -> Path:
 
 @dataclass(frozen=True)
 class Changes:
-    """An input's files now, counted against those that were pinned. Removed ones are in no count."""
+    """An input's files are counted against those that were pinned. Removed ones are in no count."""
 
     kept: int
     replaced: int

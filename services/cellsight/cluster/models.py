@@ -44,7 +44,7 @@ def _reaches_outside(message: Message) -> bool:
 
 
 def triton_config(bundle: Bundle[Any], network: str) -> bytes:
-    """Also the check that a network is self-contained and has its kind's inputs and outputs."""
+    """This also checks that a network is self-contained and has its kind's inputs and outputs."""
     with reading(network, "an ONNX network"):
         model = onnx.load_model_from_string((bundle.folder / network).read_bytes())
     if _reaches_outside(model):
@@ -136,7 +136,7 @@ class Registry:
     def pin(
         self, lab: str, reference: str | Path, schema: type[Manifest]
     ) -> tuple[Source, Manifest]:
-        """``NAME`` or ``NAME@VERSION``: the lab's own model of that name, or else the built-in one."""
+        """``NAME`` or ``NAME@VERSION`` means the lab's own model of that name, or else the built-in one."""
         name, _, version = str(reference).partition("@")
         require_model_name(name)
         known = self.versions(lab, name) or self.versions(EVERYONE, name)

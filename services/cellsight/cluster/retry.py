@@ -13,7 +13,7 @@ _MOST_DOUBLINGS = 3
 
 
 def backoff(first_pause: float, n_failures: int) -> float:
-    """Seconds to wait when ``n_failures`` came before the latest."""
+    """Return the seconds to wait when ``n_failures`` came before the latest."""
     return first_pause * (1 << min(n_failures, _MOST_DOUBLINGS))
 
 

@@ -50,7 +50,7 @@ def _notify_of_inbox(store: S3Store, arn: str) -> None:
 
 
 def initialise(settings: ClusterSettings, progress: Progress) -> None:
-    """Safe to run again: it only adds what is missing."""
+    """This is safe to run again, since it only adds what is missing."""
     store, repository = (
         S3Store(settings, settings.bucket),
         S3Store(settings, settings.models_bucket),
@@ -71,7 +71,7 @@ def initialise(settings: ClusterSettings, progress: Progress) -> None:
 
 
 def inbox_policy(bucket: str, lab: str) -> dict[str, Any]:
-    """An S3 policy that lets a lab's sync tool reach its own inbox, and nothing else."""
+    """Return an S3 policy that lets a lab's sync tool reach its own inbox, and nothing else."""
     own = f"{INBOX}/{lab}/"
     objects = [
         "s3:PutObject",

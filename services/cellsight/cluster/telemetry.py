@@ -32,7 +32,7 @@ LABS_FILE_OK = Gauge("cellsight_labs_file_ok", "Whether the labs file is sound."
 
 
 def log_as_json(service: str) -> None:
-    """One JSON object a line on standard output, from libraries' loggers too."""
+    """Log one JSON object a line on standard output, from libraries' loggers too."""
     shared: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,

@@ -13,7 +13,7 @@ _TRIAL_BYTES = 1 << 20
 
 
 class CellsightError(Exception):
-    """A failure whose message is complete: what it concerns, the cause and the remedy."""
+    """Its message is complete: it has what the failure concerns, the cause and the remedy."""
 
     exit_code = 1
 
@@ -26,13 +26,13 @@ class CellsightError(Exception):
 
 
 class InputError(CellsightError):
-    """A file or an option that can't be used. Trying again won't help."""
+    """A file or an option can't be used. Trying again won't help."""
 
     exit_code = 2
 
 
 class NotFoundError(InputError):
-    """No such run, model or training in this lab. Another lab's looks the same."""
+    """This lab has no such run, model or training. Another lab's looks the same."""
 
 
 class ConflictError(InputError):
@@ -47,7 +47,7 @@ class OutageError(CellsightError):
 
 
 class GridError(InputError):
-    """A snapshot whose sites can't be numbered, with a PNG of those that were found."""
+    """A snapshot's sites can't be numbered. ``picture`` is a PNG of those that were found."""
 
     picture = b""
 
@@ -108,6 +108,6 @@ def reading(subject: str | PathLike[str], expected: str) -> Iterator[None]:
 
 
 def examples(values: Iterable[object], most: int = 3) -> str:
-    """The first few values, for a message."""
+    """Return the first few values, for a message."""
     first = [str(value)[:60] for value in islice(values, most + 1)]
     return ", ".join(first[:most]) + (", ..." if len(first) > most else "")

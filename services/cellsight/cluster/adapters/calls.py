@@ -29,7 +29,7 @@ Authenticate = Callable[[str], str]
 
 @dataclass(frozen=True)
 class Caller:
-    """What a servicer's method gets in place of gRPC's context."""
+    """A servicer's method gets this in place of gRPC's context."""
 
     lab: str
     is_connected: Callable[[], bool]
@@ -78,7 +78,7 @@ class CallInterceptor(grpc.ServerInterceptor):  # type: ignore[misc]
 
     @contextmanager
     def _answering(self, method: str, kind: str, context: Any) -> Iterator[Caller]:
-        """The one place where errors become statuses. An unexpected one's details stay in the log."""
+        """Errors become statuses here alone. An unexpected one's details stay in the log."""
         try:
             header = dict(context.invocation_metadata()).get("authorization", "")
             lab = self._authenticate(header.removeprefix("Bearer "))

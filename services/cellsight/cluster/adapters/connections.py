@@ -19,7 +19,7 @@ _BLOCK = 1 << 20
 
 
 def proxy_for(url: str) -> str | None:
-    """By HTTPS_PROXY, HTTP_PROXY and NO_PROXY, in either case. Loopback is reached directly."""
+    """Choose by HTTPS_PROXY, HTTP_PROXY and NO_PROXY, in either case. Loopback is reached directly."""
     target = urlsplit(url)
     proxy = getproxies().get(target.scheme)
     if not proxy or is_loopback(target.hostname or "") or proxy_bypass(target.netloc):

@@ -69,7 +69,7 @@ class Consumer:
         telemetry.IN_GROUP.labels(self.topic).set_function(self.is_in_group)
 
     def is_in_group(self) -> bool:
-        """Whether the brokers have lately listed it. A new consumer gets time to join."""
+        """Say whether the brokers have lately listed it. A new consumer gets time to join."""
         return time.monotonic() - self._confirmed_at < self._patience
 
     def failing_since_asked(self) -> bool:
@@ -162,7 +162,7 @@ class Consumer:
                 raise _OutOfGroupError("the group doesn't list this member")
 
     def run(self) -> None:
-        """Until ``stopping`` is set and the message in hand is finished or given up."""
+        """Consume until ``stopping`` is set and the message in hand is finished or given up."""
         with ThreadPoolExecutor(1) as pool:
             while not self._stopping.is_set():
                 self._polled_at = time.monotonic()

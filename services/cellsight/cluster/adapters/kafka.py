@@ -52,7 +52,7 @@ LANES = [lane for stage in STAGES for lane in lanes_of(stage)]
 
 
 def topic_of(settings: ClusterSettings, name: str) -> str:
-    """A topic's full name, which is its consumer group's too."""
+    """Return a topic's full name, which is its consumer group's too."""
     return f"{settings.topic_prefix}.{name}"
 
 
@@ -74,7 +74,7 @@ def connection(settings: ClusterSettings) -> dict[str, Any]:
 
 
 def open_client(kind: Callable[..., Any], *topics: str, **options: Any) -> Any:
-    """A producer, consumer or admin client.
+    """Open a producer, a consumer or an admin client.
 
     One that finds no broker never closes its thread and sockets, which a long outage would pile up.
     """
@@ -92,18 +92,18 @@ def open_client(kind: Callable[..., Any], *topics: str, **options: Any) -> Any:
 
 @dataclass(frozen=True)
 class Offsets:
-    """A topic's offsets, by partition: its group's next message, and the end."""
+    """For each partition of a topic, this holds its group's next offset, and the end."""
 
     committed: Mapping[int, int]
     end: Mapping[int, int]
 
     @property
     def backlog(self) -> int:
-        """Messages that the topic holds and its group hasn't committed."""
+        """Count the messages that the topic holds and its group hasn't committed."""
         return sum(max(end - self.committed[partition], 0) for partition, end in self.end.items())
 
     def has_passed(self, earlier: "Offsets") -> bool:
-        """Whether each message that was queued then has been handled since, or is gone."""
+        """Say whether each message that was queued then has been handled since, or is gone."""
         return all(
             self.committed[partition] >= min(end, earlier.end.get(partition, 0))
             for partition, end in self.end.items()
@@ -111,7 +111,7 @@ class Offsets:
 
 
 class _Reconnecting:
-    """A client that is made on first use, and again after it has failed.
+    """Its client is made on first use, and again after it has failed.
 
     Each new one reads the certificates afresh, so renewed ones need no restart.
     """
@@ -220,7 +220,7 @@ class Broker:
         )
 
     def members(self, name: str) -> set[str]:
-        """The ids of a topic's consumers, or none unless they cover all of its partitions."""
+        """Return the ids of a topic's consumers, or none unless they cover all of its partitions."""
         topic = topic_of(self.settings, name)
         with self.admin() as admin:
             members = admin.describe_groups([topic])[topic]["members"]

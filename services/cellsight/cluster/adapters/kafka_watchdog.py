@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 class Watched(Protocol):
     def failing_since_asked(self) -> bool | None:
-        """Whether the client's latest use failed, or None if it has had no use since the last call."""
+        """Say whether the client's latest use failed, or None if it has had no use since the last call."""
 
 
 def _connects(settings: ClusterSettings) -> bool:
@@ -67,5 +67,5 @@ class Watchdog:
             log.error("kafka client lost", clients=lost)
 
     def lost(self) -> list[str]:
-        """The names of the clients that only a restart will mend."""
+        """Return the names of the clients that only a restart will mend."""
         return [name for name, n_strikes in self._strikes.items() if n_strikes >= _STRIKES]

@@ -17,7 +17,7 @@ from cellsight.core.errors import (
 
 
 class AccessError(InputError):
-    """No token, or an unknown one."""
+    """The call has no token, or an unknown one."""
 
 
 class UploadGoneError(InputError):
@@ -59,7 +59,7 @@ def status_of(error: CellsightError) -> Any:
 
 
 def error_of(address: str, failure: Any) -> CellsightError:
-    """The error that a server raised, or that stands for a failure to reach it."""
+    """Return the error that a server raised, or that stands for a failure to reach it."""
     kinds = {code: kind for kind, code in STATUS_OF.items()}
     kind = kinds.get(failure.code(), CellsightError)
     if parts := dict(failure.trailing_metadata() or ()).get(ERROR_PARTS):

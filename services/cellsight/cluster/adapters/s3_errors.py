@@ -17,7 +17,7 @@ class WriteRefusedError(OutageError):
 
 
 def code_in(body: bytes) -> str:
-    """The error code in the body of a refusal, or nothing if a proxy wrote that."""
+    """Return the error code in the body of a refusal, or nothing if a proxy wrote that."""
     found = _CODE.search(body)
     return found[1].decode() if found else ""
 
@@ -27,7 +27,7 @@ def lacks_room(code: str) -> bool:
 
 
 def refusal(bucket: str, status: int, code: str, *, of_write: bool = False) -> CellsightError:
-    """The error that stands for a refusal with this HTTP status and S3 error code."""
+    """Return the error that stands for a refusal with this HTTP status and S3 error code."""
     subject = f"The bucket {bucket}"
     answer = f"{status} {code}".rstrip()
     if status < 500 and status not in _OUTAGE_STATUSES and not _OUTAGE_CODES.search(code):

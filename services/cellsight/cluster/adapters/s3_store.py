@@ -76,7 +76,7 @@ def _with_scheme(endpoint: str) -> str:
 
 
 def region_of(endpoint: str, otherwise: str) -> str:
-    """The region that an AWS endpoint names. Given any other, the SDK would go to that one's host."""
+    """An AWS endpoint's own region wins. Given any other, the SDK would go to that one's host."""
     return BaseURL(_with_scheme(endpoint), None).region or otherwise
 
 
@@ -199,12 +199,12 @@ class S3Store:
             self._next_write_check = 0.0
 
     def blocks(self, key: str, version: str) -> Iterator[bytes]:
-        """One version's content, a block at a time."""
+        """Yield one version's content, a block at a time."""
         with self._get(key, version) as response:
             yield from response.stream(_BLOCK, decode_content=False)
 
     def objects(self, prefix: str, after: str = "") -> Iterator[StoredObject]:
-        """Those whose keys start with ``prefix``, in order. Each thousand costs a request."""
+        """Yield the objects whose keys start with ``prefix``, in order. Each thousand costs a request."""
         with self.reached():
             for found in self.client.list_objects(
                 self.bucket, prefix, recursive=True, start_after=after or None
@@ -213,7 +213,7 @@ class S3Store:
                     yield _stored(found)
 
     def children(self, folder: str) -> tuple[list[StoredObject], list[str]]:
-        """The objects directly in a folder, and the keys of the folders in it."""
+        """Return the objects directly in a folder, and the keys of the folders in it."""
         with self.reached():
             found = list(self.client.list_objects(self.bucket, f"{folder}/"))
         files = [_stored(child) for child in found if not child.is_dir]
@@ -221,7 +221,7 @@ class S3Store:
         return files, [key for key in folders if key != folder]
 
     def listing(self, prefix: str, after: str = "", most: int | None = None) -> list[PinnedFile]:
-        """The first ``most`` of `objects`, each with its whole key as its path."""
+        """Return the first ``most`` of `objects`, each with its whole key as its path."""
         return [
             PinnedFile(path=found.key, size=found.size, version=found.version)
             for found in islice(self.objects(prefix, after), most)

@@ -51,7 +51,7 @@ def model_name(owner: str, digest: str, manifest: Manifest, network: str) -> str
 
 
 def most_rows(manifest: Manifest) -> int:
-    """Room to batch several workers' requests, unless the network takes one row at a time."""
+    """Leave room to batch several workers' requests, unless the network takes one row at a time."""
     return 1 if manifest.batch_size == 1 else min(4 * manifest.batch_size, 4096)
 
 
@@ -67,7 +67,7 @@ def _timed_out(error: Any) -> bool:
 
 
 class Replicas:
-    """A client for every address of the server's names.
+    """It keeps a client for every address of the server's names.
 
     gRPC would keep one connection and so use one replica. Holding one for each address also means that
     a request to load a model goes to the replica that lacked it.
@@ -107,7 +107,7 @@ class Replicas:
         return self._clients
 
     def next_live(self) -> Any:
-        """The client of a replica that has just answered. Replicas take turns."""
+        """Return the client of a replica that has just answered. Replicas take turns."""
         clients = list(self.by_address().values())
         first = next(self._turns) % max(len(clients), 1)
         for client in clients[first:] + clients[:first]:

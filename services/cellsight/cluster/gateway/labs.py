@@ -32,7 +32,7 @@ def require_lab_name(lab: str) -> None:
 
 
 def new_token(lab: str) -> tuple[str, str]:
-    """A token for the lab, and its line for the labs file."""
+    """Make a token for the lab, and its line for the labs file."""
     require_lab_name(lab)
     token = f"cs_{secrets.token_urlsafe(32)}"
     return token, f"{lab}:{_hashed(token)}"

@@ -69,7 +69,7 @@ class Uploads:
         self._keep_unused = timedelta(seconds=settings.upload_keep_seconds)
 
     def offer(self, lab: str, request: api.CreateUploadRequest) -> api.CreateUploadResponse:
-        """Links for the files that aren't there yet."""
+        """Give links for the files that aren't there yet."""
         is_plain = len(steps(request.name)) == 1
         is_reserved = request.name in (_CLAIMS, _CHECKED, _DELETING)
         if not re.fullmatch(r"[0-9a-f]{64}", request.digest) or not is_plain or is_reserved:
@@ -122,7 +122,7 @@ class Uploads:
         self._store.write(marker, b"")
 
     def pin(self, lab: str, reference: Path | str, most: int = MOST_FILES) -> Source:
-        """`pin_object`, for an upload only once it has been checked."""
+        """Pin an object as `pin_object` does, but check an upload first."""
         text = PurePosixPath(reference).as_posix()
         if not text.startswith(f"{UPLOADS}/"):
             return pin_object(self._store, lab, text, most)

@@ -55,7 +55,7 @@ def _serve(pipe: Any, settings: ClusterSettings, stage: str, scratch: Path) -> N
 
 
 class Executor:
-    """One task at a time. The process is kept warm between tasks."""
+    """It does one task at a time. The process is kept warm between tasks."""
 
     def __init__(self, settings: ClusterSettings, stage: str, lane: str) -> None:
         self._settings = settings
@@ -116,7 +116,7 @@ class Executor:
     def perform(
         self, prefix: str, task: Task, seconds: float, meanwhile: Callable[[], None]
     ) -> Done:
-        """Within ``seconds``. ``meanwhile`` is called several times a second, and may end it by raising."""
+        """Do a task within ``seconds``. ``meanwhile`` is called often, and may end it by raising."""
         while not self._lock.acquire(timeout=_TICK_SECONDS):
             meanwhile()
         try:

@@ -100,7 +100,7 @@ class Handler:
         return state
 
     def _spent_attempts(self, run: RunId, delivery: Delivery, folder: str) -> list[Attempt] | Done:
-        """The attempts that are over, once none is still alive, or the marker if one got there."""
+        """Return the attempts that are over, once none is still alive, or the marker if one got there."""
         seen: list[Attempt] = []
         changed_at = time.monotonic()
         while (done := read_done(self._store, run.prefix, delivery.task.key)) is None:
@@ -208,7 +208,7 @@ class Handler:
             self._pause(backoff(self._first_pause, len(spent)))
 
     def fault_of(self, delivery: Delivery) -> str:
-        """Why this is no delivery for this stage, if it isn't."""
+        """Say why this is no delivery for this stage, if it isn't."""
         kind = KINDS.get(kind_of(delivery.task))
         if kind is None or kind.stage != self._stage:
             return f"holds no task of the {self._stage} stage"
@@ -221,7 +221,7 @@ class Handler:
         return "" if is_well_named else "names no run"
 
     def handle(self, delivery: Delivery) -> Done | None:
-        """Do the task unless it is done, then publish what follows. None if its run doesn't want it."""
+        """Do the task unless it is done, then publish what follows. An unwanted task gives None."""
         run = RunId(delivery.lab, delivery.run_id)
         with structlog.contextvars.bound_contextvars(
             run_id=run.id, lab=run.lab, task=delivery.task.key
@@ -257,7 +257,7 @@ class Handler:
         return ""
 
     def on_message(self, message: bytes) -> bool:
-        """Whether the message may be committed."""
+        """Say whether the message may be committed."""
         try:
             if fault := self._handle_message(message):
                 reason = f"The message {fault}"

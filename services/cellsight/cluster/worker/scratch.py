@@ -19,7 +19,7 @@ _LEAST_BYTES = 100_000
 
 
 class ProcessFolder:
-    """A folder that is locked while its owner lives, so that others can tell when it was abandoned."""
+    """The folder is locked while its owner lives, so that others can tell when it was abandoned."""
 
     def __init__(self, scratch: Path, stage: str) -> None:
         scratch.mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,7 @@ def _remove_abandoned(scratch: Path, stage: str) -> None:
 
 
 class OutputCache:
-    """Hard links to the files that were last used, for all processes that share a scratch folder.
+    """It keeps hard links to the files that were last used, for all processes that share a scratch folder.
 
     An output's key names its attempt and is written once, so an entry is never out of date.
     """
@@ -86,7 +86,7 @@ class OutputCache:
 
 
 class CachingStore(S3Store):
-    """The store as tasks see it, which upload and download only stages' outputs."""
+    """Tasks upload and download only stages' outputs, so their store can cache those."""
 
     def __init__(self, settings: ClusterSettings) -> None:
         super().__init__(settings, settings.bucket)
