@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks.common import many_cells, scratch
 from benchmarks.services import ONE_THREAD, running, timed_run
 from cellsight.core.chip.sites import Site
-from cellsight.runs.planner import STAGES
+from cellsight.runs.kinds import STAGES
 from cellsight.simulation.pictures.chip import Shot, random_occupancy, render_chip
 from infra.local.processes import cpu_seconds, descendants
 from infra.local.stack import SERVICES

@@ -11,9 +11,10 @@ import pandas as pd
 from cellsight.core.errors import CellsightError, InputError
 from cellsight.core.progress import Progress, Silent
 from cellsight.core.settings import Settings, from_environment
-from cellsight.embedded.runs import RunResult, run_spec
+from cellsight.embedded.studies import run_spec
 from cellsight.runs.keywords import RunKeywords, with_keywords_of
 from cellsight.runs.options import parse_options
+from cellsight.runs.result import RunResult
 from cellsight.runs.spec import make_spec
 
 if TYPE_CHECKING:

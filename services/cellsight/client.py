@@ -21,7 +21,7 @@ from cellsight.core.progress import Progress, Silent
 from cellsight.core.settings import Settings, from_environment
 from cellsight.embedded.folder import open_out
 from cellsight.runs import outputs
-from cellsight.runs.options import MODEL_OPTIONS, PATH_OPTIONS, parse_options
+from cellsight.runs.options import MODEL_OPTIONS, NO_ANNOTATOR, PATH_OPTIONS, parse_options
 from cellsight.runs.sources import pin
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.gateway_pb2_grpc import GatewayServiceStub
@@ -177,7 +177,7 @@ class Client:
         from cellsight.models.format import MANIFEST, built_in_names, is_celltypist_file
 
         is_here = (Path(given) / MANIFEST).is_file() or is_celltypist_file(given)
-        if given in built_in_names() or not is_here:
+        if given in (*built_in_names(), NO_ANNOTATOR) or not is_here:
             return given
         model = self.push_model(given)
         return f"{model.name}@{model.version}"
@@ -204,7 +204,7 @@ class Client:
 
     def submit(self, *, idempotency_key: str = "", extend: str = "", **options: Any) -> api.Run:
         """Start a run with the options of `cellsight.run`. ``inbox:PATH`` names a file already there."""
-        from cellsight.runs.sheet_requests import as_text
+        from cellsight.studies.requests import as_text
 
         if not extend:
             parse_options(options)

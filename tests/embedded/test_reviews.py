@@ -239,5 +239,5 @@ def test_a_group_that_cannot_be_refreshed_says_so_in_the_index(cli, study, tmp_p
     table = types_table(tmp_path / "types.csv", {of_type(study / "ctrl", "B")[0]: "Plasma"})
     ended = cli("review", "apply", table, "--out", study / "ctrl", "--reviewer", "Lin")
     assert (ended.code, len(of_type(study / "ctrl", "Plasma"))) == (1, 1)
-    assert "predate a review" in (study / "index.html").read_text()
+    assert "This study is stale" in (study / "index.html").read_text()
     assert (study / "group-pair/cells.csv").read_text() == "my notes"

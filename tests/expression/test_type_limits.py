@@ -9,8 +9,8 @@ from scipy import sparse
 import cellsight
 from cellsight.core.notes import Notes
 from cellsight.core.qc_limits import Limits
+from cellsight.expression.labelled import labelled
 from cellsight.models.annotator.card import CellType, ModelCard
-from cellsight.reporting.results import labelled
 
 TYPES = [CellType(name=name) for name in ("Platelet", "Monocyte", "B", "Leukocyte")]
 CARD = ModelCard(name="", description="", preset="", species="", classes=[], types=TYPES)

@@ -10,7 +10,7 @@ import pytest
 
 import cellsight
 from cellsight.ingest.pictures.crop_sets import read_crop_sets
-from cellsight.runs.planner import KINDS
+from cellsight.runs.kinds import KINDS
 from tests import released
 from tests.reviews import call_file, cells_in, snapshot, types_table
 
@@ -106,7 +106,7 @@ def test_a_review_of_a_studys_sample_reaches_its_group_and_index(cli, folders, t
 
     after = anndata.read_h5ad(study / "stim/cells.h5ad")
     assert list(after.obs_names[after.obs["cell_type"] == "CD8 T"]) == list(renamed)
-    assert set(after.obs["lane"]) == {"L1", "L2"}
+    assert set(after.obs["input_lane"]) == {"L1", "L2"}
     assert after.obsm["probabilities"].shape == (75, 9)
     group = cells_in(study / "group-pair")
     assert list(group.index[group["cell_type"] == "CD8 T"]) == [f"stim:{id}" for id in renamed]

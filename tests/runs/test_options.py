@@ -9,8 +9,8 @@ import pytest
 import cellsight
 from cellsight.core.errors import InputError
 from cellsight.runs.columns import RESULT_COLUMNS, public
+from cellsight.runs.kinds import KINDS
 from cellsight.runs.options import SETTINGS, USES, RunOptions, flag, parse_options
-from cellsight.runs.planner import KINDS
 from cellsight.runs.task_options import options_for, stored_options, task_options
 from cellsight.v1.tasks_pb2 import RunSpec
 
@@ -46,7 +46,7 @@ def test_a_task_gets_the_options_that_name_it_and_no_other():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"tissue": "lung"}, "--tissue: needs annotator"),
+        ({"tissue": "lung", "annotator": "none"}, "--tissue: needs an annotator"),
         ({"baseline": "control"}, "--baseline: needs compare"),
         ({"resolution": 1, "analysis": False}, "--resolution: needs the analysis"),
         ({"doublet_rate": 8}, "--doublet-rate: can't be '8'"),

@@ -21,7 +21,8 @@ from cellsight.models.onnx_inference import OnnxInference
 from cellsight.reporting.h5ad_counts import write_counts
 from cellsight.runs.artifacts.counts import OBS, StoredCounts, write_shards
 from cellsight.runs.artifacts.tables import write_table
-from cellsight.runs.planner import KINDS, plan_run
+from cellsight.runs.kinds import KINDS
+from cellsight.runs.planner import plan_run
 from cellsight.runs.workspace import Runtime, attempt
 from cellsight.v1 import tasks_pb2 as pb
 from infra.local.processes import until

@@ -19,7 +19,6 @@ from cellsight.runs.artifacts.analysis import ALL_CELLS
 from cellsight.runs.artifacts.cells import user_column
 from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.artifacts.gene_counts import gene_names
-from cellsight.runs.record_notes import note_not_assessed
 
 # More values than this are more likely ids or measurements than conditions.
 _MOST_CONDITIONS = 10
@@ -62,8 +61,7 @@ def plan_contrasts(study: Study, by: str, baseline: str, notes: Notes) -> list[C
     taking_part = pd.concat([contrast.cells["matrix_row"] for contrast in contrasts])
     left_out = cells[~cells["matrix_row"].isin(taking_part)]
     if len(left_out):
-        note_not_assessed(
-            notes,
+        notes.not_assessed.append(
             f"{len(left_out):,} cells of {examples(left_out['sample'].unique())} were not compared: "
             f"they have no {by} or replicate, or theirs has under {FEWEST_CELLS} cells or no pair.",
         )
@@ -86,8 +84,7 @@ def compare_composition(contrasts: list[Contrast], notes: Notes) -> pd.DataFrame
         contrasts, "t-test of logit shares", "shares only, as there are no replicates"
     )
     if alone := [contrast for contrast in contrasts if not contrast.replicate_column]:
-        note_not_assessed(
-            notes,
+        notes.not_assessed.append(
             f"Significance was not assessed for {examples(c.group for c in alone)} against "
             f"{alone[0].against}: no column such as donor or sample gives both "
             f"{FEWEST_REPLICATES} replicates. Shares and fold changes describe these samples only.",
@@ -130,8 +127,7 @@ def compare_types(
     for contrast in contrasts:
         if small := [name for name in types if tables[name, contrast.group] is None]:
             units = f"{FEWEST_REPLICATES} replicates of " if contrast.replicate_column else ""
-            note_not_assessed(
-                notes,
+            notes.not_assessed.append(
                 f"Expression in {contrast.group} was not compared with {contrast.against} for "
                 f"{', '.join(small)}: each side needs {units}{FEWEST_CELLS} cells.",
             )

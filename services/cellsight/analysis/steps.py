@@ -17,10 +17,10 @@ from cellsight.models.annotator.protocol import UNKNOWN
 from cellsight.runs.artifacts.analysis import Analysis
 from cellsight.runs.artifacts.cells import PASS, user_column
 from cellsight.runs.artifacts.counts import StoredCounts
+from cellsight.runs.artifacts.final import FinalRows
 from cellsight.runs.artifacts.gene_counts import gene_names
 from cellsight.runs.conditions import MEMBER, read_conditions
 from cellsight.runs.options import RunOptions
-from cellsight.runs.record_notes import note_not_assessed
 
 FEWEST_CELLS = 20
 _FEWEST_GENES = 5
@@ -108,7 +108,7 @@ def _study(cells: pd.DataFrame, columns: pd.DataFrame, notes: Notes) -> comparis
         return comparison.Study(cells, columns.loc[cells.index], has_types=False)
     if not in_typed_sample.all():
         untyped = examples(cells.loc[~in_typed_sample, "sample"].unique())
-        note_not_assessed(notes, f"Samples without cell types were not compared: {untyped}.")
+        notes.not_assessed.append(f"Samples without cell types were not compared: {untyped}.")
     cells = cells.assign(cell_type=cells["cell_type"].where(is_typed, UNKNOWN))[in_typed_sample]
     return comparison.Study(cells, columns.loc[cells.index], has_types=True)
 
@@ -126,26 +126,30 @@ def _shares(cells: pd.DataFrame, contrasts: list[Contrast]) -> pd.DataFrame | No
     return shares_table(cells) if several else None
 
 
-def analyse(
-    counts: StoredCounts,
-    table: pd.DataFrame,
-    columns: pd.DataFrame,
-    options: RunOptions,
-    notes: Notes,
-    *,
-    is_counts: bool = True,
-) -> Analysis:
-    """``table`` is the results and ``columns`` the user's own. ``is_counts`` is false for TPM or FPKM."""
-    passing = table[(table["qc"] == PASS) & (table["matrix_row"] >= 0)].sort_values("matrix_row")
+def _passing(table: pd.DataFrame) -> pd.DataFrame:
+    return table[(table["qc"] == PASS) & (table["matrix_row"] >= 0)].sort_values("matrix_row")
+
+
+def draw_map(run: FinalRows, options: RunOptions, notes: Notes) -> Analysis:
+    """The map, clusters and markers, unless too few cells pass QC."""
+    assert run.counts is not None
+    passing = _passing(run.table)
     if len(passing) < FEWEST_CELLS or passing["n_genes"].median() < _FEWEST_GENES:
         notes.warnings.append(
             f"Fewer than {FEWEST_CELLS} cells with enough genes pass QC, so there are no clusters, "
             "markers or comparisons."
         )
-        return Analysis(table)
-    conditions = read_conditions(options.compare, options.baseline, columns, table)
-    analysis = _structure(counts, table, passing, columns.loc[passing.index], options, notes)
-    cells = analysis.table.loc[passing.index].assign(condition=conditions.of_rows)
+        return Analysis(run.table)
+    columns = run.columns.loc[passing.index]
+    return _structure(run.counts, run.table, passing, columns, options, notes)
+
+
+def compare(run: FinalRows, analysis: Analysis, options: RunOptions, notes: Notes) -> Analysis:
+    """``analysis``, which has a map, with the samples' shares and what `--compare` asks for."""
+    counts, columns = run.counts, run.columns
+    assert counts is not None
+    conditions = read_conditions(options.compare, options.baseline, columns, run.table)
+    cells = _passing(analysis.table).assign(condition=conditions.of_rows)
     study = _study(cells, columns, notes)
 
     contrasts = []
@@ -156,8 +160,8 @@ def analyse(
     if not contrasts:
         return analysis
     analysis = replace(analysis, composition=comparison.compare_composition(contrasts, notes))
-    if not is_counts:
+    if not counts.facts.is_counts:
         cause = "DESeq2 needs counts, and these values are scaled, as TPM or FPKM are"
-        note_not_assessed(notes, f"Expression was not compared: {cause}.")
+        notes.not_assessed.append(f"Expression was not compared: {cause}.")
         return analysis
     return replace(analysis, differential=comparison.compare_types(counts, study, contrasts, notes))

@@ -12,7 +12,7 @@ from cellsight.runs.artifacts.plan import (
     MEAN_IMAGES,
     PLAN,
     SHARD_ROWS,
-    SPECIES,
+    PlanFacts,
     ShardRows,
     read_arrays,
     read_plan,
@@ -29,7 +29,7 @@ def _classes_of_passing(probabilities: Floats, passing: Bools) -> Ints:
 
 
 def classify_cells(task: ClassifyCells, work: Workspace) -> None:
-    species = work.notes_of(task.images).decisions[SPECIES]
+    species = PlanFacts.read(work.folder(task.images)).species
     annotator = open_annotator(work.source(task.annotator), species)
     drawn = read_arrays(work.file(task.images, DRAWN))
     rows = ShardRows.read(work.file(task.images, SHARD_ROWS))
@@ -71,7 +71,8 @@ def _mean_images(
 
 def join_labels(task: JoinLabels, work: Workspace) -> None:
     fitted = work.notes_of(task.plan).decisions
-    annotator = open_annotator(work.source(task.annotator), fitted[SPECIES])
+    species = PlanFacts.read(work.folder(task.plan)).species
+    annotator = open_annotator(work.source(task.annotator), species)
     card = annotator.card(fitted)
     shards = [ShardRows.read(work.file(shard, SHARD_ROWS)) for shard in task.shards]
     libraries = np.concatenate([rows.in_matrix for rows in shards])

@@ -60,7 +60,7 @@ def _submit_sheet(
     client: "Client", path: Path, flags: Mapping[str, Any], key: str
 ) -> tuple[list[str], set[int]]:
     from cellsight.runs.samplesheet import read_local_sheet
-    from cellsight.runs.sheet_requests import submit_sheet
+    from cellsight.studies.requests import submit_sheet
 
     failures = set()
 

@@ -2,7 +2,7 @@
 
 from cellsight.cluster.adapters.kafka import WITH_LARGE_LANE
 from cellsight.cluster.settings import ClusterSettings
-from cellsight.runs.planner import KINDS, kind_of
+from cellsight.runs.kinds import KINDS, kind_of
 from cellsight.v1.tasks_pb2 import RunSpec, Source, Task
 
 # These take one shard, whose size doesn't grow with the sample's.
@@ -14,7 +14,8 @@ def _n_bytes(*sources: Source) -> int:
 
 
 def _counts_bytes(spec: RunSpec) -> int:
-    return _n_bytes(spec.counts.matrix, spec.reads.fastq, *spec.members)
+    of_members = sum(member.input_bytes for member in spec.members)
+    return of_members + _n_bytes(spec.counts.matrix, spec.reads.fastq)
 
 
 def _spanned_bytes(task: Task, spec: RunSpec) -> int:

@@ -28,12 +28,13 @@ from cellsight.cluster.inputs import INBOX, changes_to
 from cellsight.cluster.lanes import lane_of
 from cellsight.cluster.settings import ClusterSettings
 from cellsight.core.errors import CellsightError, InputError, OutageError
-from cellsight.runs import outputs
-from cellsight.runs.planner import KINDS, Plan, inputs_of, plan_run
+from cellsight.migrations.buckets import EPOCH_FORMAT, parse_epoch
+from cellsight.runs.kinds import KINDS
+from cellsight.runs.planner import Plan, inputs_of, plan_run
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.stages_pb2 import Delivery
 from cellsight.v1.state_pb2 import Epoch
-from cellsight.v1.tasks_pb2 import Done, RunManifest, Source
+from cellsight.v1.tasks_pb2 import Done, RunSpec, Source
 
 EVENT_FORMAT = 1
 ACTIVE, QUEUED = "active", "queued"
@@ -73,7 +74,7 @@ class EpochId(NamedTuple):
 
 
 def waits_for_members(epoch: Epoch) -> bool:
-    """Whether it is a group's, from before its samples had their results."""
+    """Whether it is a study's, from before its samples had their results."""
     return len(epoch.spec.members) < len(epoch.request.member_runs)
 
 
@@ -137,7 +138,7 @@ class Runs:
     def epoch(self, run: RunId, number: int) -> Epoch | None:
         """It never changes, so only the first call costs a request."""
         try:
-            return results.parse_epoch(run.id, self._read_once(run.state(number, "spec")))
+            return parse_epoch(run.id, self._read_once(run.state(number, "spec")))
         except FileNotFoundError:
             return None
 
@@ -173,7 +174,7 @@ class Runs:
 
     def begin(self, run: RunId, number: int, epoch: Epoch) -> bool:
         """Start an epoch, unless another caller just did. Its markers come first."""
-        epoch.format_version = results.EPOCH_FORMAT
+        epoch.format_version = EPOCH_FORMAT
         if not waits_for_members(epoch):
             self.store.write(run.marker(QUEUED, number), b"")
         self.store.write(run.marker(ACTIVE, number), b"")
@@ -206,7 +207,7 @@ class Runs:
         state = self.load(run)
         if state is None or state.end or state.waits_for_members:
             return
-        if state.epoch.format_version < results.EPOCH_FORMAT:
+        if state.epoch.format_version < EPOCH_FORMAT:
             self._upgrade(state)
             return
         plan = self.plan(state)
@@ -219,16 +220,13 @@ class Runs:
             self.finish(state, api.Status(state=api.STATE_SUCCEEDED))
 
     def _upgrade(self, state: RunState) -> None:
-        """Workers of the earlier release refuse the new epoch, whose tasks they would misread."""
-        epoch = Epoch()
-        epoch.CopyFrom(state.epoch)
-        spec = results.spec_to_continue(self.store, state.run.prefix, state.number, epoch)
-        epoch.spec.CopyFrom(spec)
-        self.begin(state.run, state.number + 1, epoch)
+        """Workers that aren't upgraded yet refuse the new epoch, whose tasks they would misread."""
+        spec = results.spec_to_continue(state.epoch, self.standing(state))
+        self.next_epoch(state, state.epoch, spec)
 
     def end_for_changed_input(self, state: RunState) -> api.Status | None:
         """A lab may have gone on writing to its inbox after the inputs were pinned."""
-        is_review = bool(state.epoch.spec.stored.outputs)
+        is_review = state.epoch.spec.HasField("stored")
         for source in [] if is_review else state.inbox_inputs:
             if changes_to(self.store, source).has_new_content:
                 return supersession(source.name, "has changed since the run was submitted")
@@ -273,21 +271,24 @@ class Runs:
         self.clear_markers(run, state.number)
         log.info("run ended", run_id=run.id, lab=run.lab, state=event["state"])
 
-    def manifest(self, state: RunState) -> RunManifest | None:
-        """Of the results that stand: this epoch's, or those before a review that hasn't succeeded."""
-        return results.standing_manifest(self.store, state.run.prefix, state.number)
+    def standing(self, state: RunState) -> results.Standing | None:
+        """The results that stand: this epoch's, or those before a request that hasn't succeeded."""
+        return results.last_good(self.store, state.run.prefix, state.number)
 
     def result_keys(self, state: RunState) -> dict[str, str]:
-        """The result files that there are so far, by name."""
+        """The result files by name: those that stand or, with none, those that there are so far."""
         if state.is_superseded:
             return {}
-        if state.end and (manifest := self.manifest(state)):
-            return results.downloads(manifest)
-        found = results.results_so_far(self.store, self.plan(state))
-        if found and state.epoch.spec.HasField("reviews"):
-            found[outputs.REVIEWS] = state.epoch.spec.reviews.location
-        refused = f"{state.run.prefix}/refused/{state.number}"
-        return found | {key.rpartition("/")[2]: key for key in self.store.keys(refused)}
+        refused = self.store.keys(f"{state.run.prefix}/refused/{state.number}")
+        found = {key.rpartition("/")[2]: key for key in refused}
+        if standing := self.standing(state):
+            return found | results.downloads(standing.manifest)
+        return found | results.results_so_far(self.store, self.plan(state))
+
+    def next_epoch(self, state: RunState, like: Epoch, spec: RunSpec) -> bool:
+        """Start the epoch after ``state`` with the request of ``like``, unless another caller just did."""
+        epoch = Epoch(spec=spec, request=like.request, created=like.created, origin=like.origin)
+        return self.begin(state.run, state.number + 1, epoch)
 
     def describe(self, state: RunState, *, with_steps: bool = True) -> api.Run:
         status = api.Status(state=api.STATE_RUNNING)
@@ -296,8 +297,8 @@ class Runs:
         elif state.waits_for_members:
             status = api.Status(state=api.STATE_WAITING, message="Waits for its samples' runs")
         if with_steps and status.state == api.STATE_SUCCEEDED:
-            manifest = self.manifest(state)
-            status.steps.extend(results.finished_steps(manifest) if manifest else [])
+            standing = self.standing(state)
+            status.steps.extend(results.finished_steps(standing.manifest) if standing else [])
         elif with_steps:
             plan = self.plan(state)
             for kind, total in plan.totals.items():

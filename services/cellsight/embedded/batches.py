@@ -1,75 +1,71 @@
-"""All the runs of a sample sheet, their groups, and an index page that links them."""
+"""All the runs of a sample sheet, its studies, and an index page that links them."""
 
-from collections.abc import Callable, Mapping
-from functools import cache, partial
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cellsight.core.errors import InputError
 from cellsight.core.progress import Progress
 from cellsight.core.settings import Settings, from_environment
-from cellsight.embedded.folder import Study, StudyPart, open_out
-from cellsight.embedded.runs import run_spec
-from cellsight.embedded.studies import SHEET, Outcome, outcome_of, pin_member, write_index
+from cellsight.embedded.folder import open_out
+from cellsight.embedded.runs import run_alone
+from cellsight.embedded.side_by_side import run_rows
+from cellsight.embedded.studies import SHEET, SheetFolder, member_in, outcome_of
 from cellsight.runs import outputs
+from cellsight.runs.result import RunResult
 from cellsight.runs.samplesheet import Group, read_local_sheet
 from cellsight.runs.sources import pin
-from cellsight.runs.spec import base_spec, make_spec
-from cellsight.v1.tasks_pb2 import RunSpec
+from cellsight.runs.spec import base_spec
+from cellsight.studies.index import Listing, Outcome, Part, places_in
+from cellsight.v1.tasks_pb2 import SheetPlace
 
 
-def _attempt(name: str, folder: Path, spec: Callable[[], RunSpec], progress: Progress) -> Outcome:
-    progress.log(f"Starting {name}")
-    return outcome_of(name, folder.name, lambda: run_spec(spec(), folder, progress))
-
-
-def _group_spec(
-    group: Group, samples: Mapping[str, Outcome], out: Path, settings: Settings
-) -> RunSpec:
-    spec = base_spec(group.options, settings)
-    for name in group.members:
+def _run_study(
+    study: Group, place: SheetPlace, samples: Mapping[str, Outcome], out: Path, progress: Progress
+) -> RunResult:
+    spec = base_spec(study.options, from_environment(Settings))
+    spec.sheet.CopyFrom(place)
+    for name in study.members:
         if samples[name].record is None:
             raise InputError(
-                group.options.sample,
+                study.options.sample,
                 f"lacks its sample {name}, which failed",
                 "Mend that, and run the sheet again",
             )
-        spec.members.append(pin_member(out / samples[name].folder))
-    return spec
-
-
-def _part(outcome: Outcome) -> StudyPart:
-    return StudyPart(name=outcome.name, folder=outcome.folder, error=outcome.error)
+        spec.members.append(member_in(out / samples[name].folder, progress))
+    return run_alone(spec, out / study.folder, progress)
 
 
 def run_samplesheet(
     path: Path, defaults: Mapping[str, Any], out: Path, progress: Progress
 ) -> list[Outcome]:
-    """One sample's failure doesn't stop the others."""
+    """Returns each sample's outcome, and then each study's. One failure doesn't stop the others."""
     source = pin(path)
-    settings = from_environment(Settings)
     sheet = read_local_sheet(path, defaults)
-    # Rows often share a large index, whose digest is worth computing once.
-    pin_once = cache(pin)
-    with open_out(out) as folder:
-        folder.require_same_sample({SHEET: source})
-        folder.require_own([outputs.INDEX])
-        folder.claim({SHEET: source})
-        samples = {}
-        for row in sheet.rows:
-            name = row.options.sample
-            spec = partial(make_spec, row.options, settings, row.attributes, pin_once)
-            samples[name] = _attempt(name, folder.path / row.folder, spec, progress)
-        groups = []
-        for group in sheet.groups:
-            spec = partial(_group_spec, group, samples, folder.path, settings)
-            groups.append(
-                _attempt(group.options.sample, folder.path / group.folder, spec, progress)
-            )
-        study = Study(
-            name=source.name,
-            samples=[_part(outcome) for outcome in samples.values()],
-            groups=[_part(outcome) for outcome in groups],
-        )
-        write_index(folder, study)
-    return [*samples.values(), *groups]
+    places = places_in(sheet)
+    listing = Listing(
+        name=source.name,
+        samples=[Part(name=row.options.sample, folder=row.folder) for row in sheet.rows],
+        groups=[Part(name=study.options.sample, folder=study.folder) for study in sheet.groups],
+    )
+    with open_out(out) as root:
+        root.require_same_sample({SHEET: source})
+        root.require_own([outputs.INDEX])
+        root.claim({SHEET: source})
+        folder = SheetFolder(root, listing)
+        try:
+            samples = run_rows(sheet.rows, places, root.path, progress)
+            listing.samples = [outcome.part for outcome in samples]
+        finally:
+            # Also after Ctrl-C, since some samples may have changed by then.
+            folder.mark_stale()
+        by_name = {outcome.name: outcome for outcome in samples}
+        studies = []
+        for study in sheet.groups:
+            progress.log(f"Analysing {study.options.sample}")
+            run = partial(_run_study, study, places[study.folder], by_name, root.path, progress)
+            studies.append(outcome_of(study.options.sample, study.folder, run))
+        listing.groups = [outcome.part for outcome in studies]
+        folder.mark_stale()
+    return [*samples, *studies]

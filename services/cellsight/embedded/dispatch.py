@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from cellsight.runs.planner import KINDS, kind_of
+from cellsight.runs.kinds import KINDS, kind_of
 from cellsight.runs.task_options import task_options
 from cellsight.runs.workspace import Runtime, Workspace, attempt
 from cellsight.v1.tasks_pb2 import Done, Task
@@ -14,7 +14,7 @@ StageFunction = Callable[[Any, Workspace], None]
 
 def stage_function(kind: str) -> StageFunction:
     """Imported on demand, so that a process loads only the libraries of the stages that it runs."""
-    function: StageFunction = getattr(import_module(f"cellsight.{KINDS[kind].stage}.stage"), kind)
+    function: StageFunction = getattr(import_module(f"cellsight.{KINDS[kind].package}.stage"), kind)
     return function
 
 

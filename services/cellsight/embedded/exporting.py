@@ -15,11 +15,12 @@ from cellsight.core.store import FolderStore
 from cellsight.embedded.folder import open_out
 from cellsight.embedded.stored import open_stored
 from cellsight.ingest.pictures.crop_sets import LabelledCrop, write_crop_set
+from cellsight.migrations.manifests import parse_manifest
 from cellsight.models.format import require_unused
 from cellsight.runs import outputs
 from cellsight.runs.artifacts.sites import BOXES, CALLS, CORNERS, all_crops
 from cellsight.runs.artifacts.tables import read_table
-from cellsight.runs.manifest import MANIFEST, parse_manifest
+from cellsight.runs.manifest import MANIFEST
 from cellsight.runs.reviews import Reviews, parse_reviews
 from cellsight.runs.samplesheet import folder_name
 from cellsight.runs.stored import StoredRun
@@ -84,8 +85,8 @@ def export_folder(run_folder: Path, out: Path, *, unreviewed: bool) -> Exported:
 def export_download(run_id: str, download: Path, out: Path, *, unreviewed: bool) -> Exported:
     """``download`` holds a cluster run's manifest and reviews, and its picture's files by role."""
     manifest = parse_manifest(run_id, (download / MANIFEST).read_bytes())
-    for role, stage in manifest.stages.outputs.items():
-        stage.location = role
+    for role, artifacts in manifest.stages.outputs.ListFields():
+        artifacts.location = role.name
     store = FolderStore(download)
     stored = store.read(outputs.REVIEWS)
     reviews = parse_reviews(outputs.REVIEWS, stored) if stored else Reviews()

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import filelock
 from pydantic import BaseModel
@@ -14,6 +14,7 @@ from cellsight.core.errors import DiskFullError, InputError, reading, writing
 from cellsight.core.store import FolderStore
 from cellsight.runs.identity import require_same_sample
 from cellsight.runs.sources import RUN_STATE
+from cellsight.studies.index import Listing
 from cellsight.v1.tasks_pb2 import Source
 
 T = TypeVar("T")
@@ -22,34 +23,16 @@ _STATE = "state.json"
 _ELSEWHERE = "give --out another folder"
 
 
-class StudyPart(BaseModel):
-    """A sample or a group of a sample sheet."""
+class State(BaseModel, extra="allow"):
+    """Fields that only `migrations` knows are kept, until the folder has new results."""
 
-    name: str
-    folder: str
-    # Why the sheet's run of it failed.
-    error: str = ""
-    # Why a group lags behind a review of one of its samples.
-    refresh_error: str = ""
-
-
-class Study(BaseModel):
-    """What a sample sheet's index page lists."""
-
-    name: str
-    samples: list[StudyPart] = []
-    groups: list[StudyPart] = []
-
-
-class State(BaseModel):
     format_version: int = FORMAT_VERSION
     # By role: the name, location and digest of each input that the results came from.
     inputs: dict[str, tuple[str, str, str]] = {}
     # By file name: its checksum, and the one before it in case the replacement was interrupted.
     written: dict[str, list[str]] = {}
-    study: Study | None = None
-    # Version 1 had no manifest, and kept the run's spec here as protobuf JSON.
-    spec: dict[str, Any] = {}
+    # Only in a sample sheet's folder.
+    study: Listing | None = None
 
 
 def _parse_state(path: Path, content: bytes) -> State:
@@ -110,8 +93,8 @@ class OutFolder:
 
     def claim(self, inputs: Mapping[str, Source]) -> None:
         """Record that the folder's results come from these inputs."""
-        self.state.inputs = {role: (s.name, s.location, s.digest) for role, s in inputs.items()}
-        self.state.spec = {}
+        claimed = {role: (s.name, s.location, s.digest) for role, s in inputs.items()}
+        self.state = State(inputs=claimed, written=self.state.written, study=self.state.study)
         self.save()
 
     def publish(self, file: Path, name: str, known_checksum: str = "") -> None:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from cellsight.core.progress import Progress
-from cellsight.runs.planner import KINDS, Plan, kind_of, plan_run
+from cellsight.runs.kinds import KINDS, kind_of
+from cellsight.runs.planner import Plan, plan_run
 from cellsight.runs.workspace import Runtime, read_done
 from cellsight.v1.tasks_pb2 import Done, RunSpec, Task
 

@@ -2,22 +2,23 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cellsight.core import limits
 from cellsight.core.errors import InputError, reading
 from cellsight.core.progress import Progress
-from cellsight.embedded.folder import OutFolder, Study, open_out
+from cellsight.embedded.folder import OutFolder, open_out
 from cellsight.embedded.runs import compute, publish_computed
 from cellsight.embedded.stored import open_stored
-from cellsight.embedded.studies import SHEET, Outcome, read_study, refresh_groups, sample_folders
+from cellsight.embedded.studies import SheetFolder, sheet_around
 from cellsight.runs import outputs
 from cellsight.runs.manifest import review_spec
 from cellsight.runs.review_intake import accept_review, shares_by_sample
-from cellsight.runs.reviews import Reviews
+from cellsight.runs.reviews import NothingNewError, Reviews
 from cellsight.runs.sources import pin
 from cellsight.runs.stored import StoredRun
+from cellsight.studies.index import Outcome
 
 
 @dataclass(frozen=True)
@@ -44,18 +45,6 @@ def _open(path: Path, locks: ExitStack, progress: Progress) -> _Opened:
     folder = locks.enter_context(open_out(path))
     folder.require_own(outputs.RESULTS)
     return _Opened(folder, open_stored(folder, progress))
-
-
-def _open_study(part: Path, locks: ExitStack) -> tuple[OutFolder, Study] | None:
-    """The sample sheet's folder that ``part`` lies in, if it is one of that sheet's runs."""
-    if SHEET not in OutFolder(part.parent).state.inputs:
-        return None
-    root = locks.enter_context(open_out(part.parent))
-    study = read_study(root)
-    if study is None or part.name not in [p.folder for p in (*study.samples, *study.groups)]:
-        return None
-    root.require_own([outputs.INDEX])
-    return root, study
 
 
 def _rewrite(
@@ -93,29 +82,38 @@ def _open_members(
     return members
 
 
+def _apply(
+    file: Path, out: Path, reviewer: str, sheet: SheetFolder | None, progress: Progress
+) -> Applied:
+    with ExitStack() as locks:
+        reviewed = _open(out, locks, progress)
+        new = accept_review(file.name, read_review(file), reviewer, reviewed.run)
+        if reviewed.run.spec.members:
+            folders = sheet.sample_folders() if sheet else {}
+            samples = _open_members(reviewed, folders, locks, progress)
+            runs = {name: sample.run for name, sample in samples.items()}
+            shares = shares_by_sample(new, reviewed.run, runs)
+        else:
+            name = reviewed.run.spec.sample
+            samples, shares = {name: reviewed}, {name: new}
+        return Applied(len(new), _rewrite(samples, shares, progress))
+
+
 def apply_review(file: Path, out: Path, reviewer: str, progress: Progress) -> Applied:
     """Record the file's decisions and write the results again. A refused file changes nothing.
 
-    Decisions are kept with the samples that they are about, also those made in a group's report.
+    Decisions are kept with the samples that they are about, also those made in a study's report.
     """
-    content = read_review(file)
     out = out.expanduser().resolve()
-    with ExitStack() as study_lock:
-        in_study = _open_study(out, study_lock)
-        with ExitStack() as locks:
-            reviewed = _open(out, locks, progress)
-            new = accept_review(file.name, content, reviewer, reviewed.run)
-            if reviewed.run.spec.members:
-                folders = sample_folders(out.parent, in_study[1]) if in_study else {}
-                samples = _open_members(reviewed, folders, locks, progress)
-                runs = {name: sample.run for name, sample in samples.items()}
-                shares = shares_by_sample(new, reviewed.run, runs)
-            else:
-                name = reviewed.run.spec.sample
-                samples, shares = {name: reviewed}, {name: new}
-            outcomes = _rewrite(samples, shares, progress)
-        if in_study:
-            root, study = in_study
-            groups = refresh_groups(root, study, shares.keys(), progress)
-            outcomes |= {root.path / group.folder: group for group in groups}
-    return Applied(len(new), outcomes)
+    with sheet_around(out) as sheet:
+        if sheet is None:
+            return _apply(file, out, reviewer, None, progress)
+        try:
+            applied = _apply(file, out, reviewer, sheet, progress)
+        except NothingNewError:
+            # The same command again finishes a review whose refresh was interrupted.
+            if not sheet.mark_stale():
+                raise
+            applied = Applied(0, {})
+        studies = {out.parent / study.folder: study for study in sheet.refresh(progress)}
+    return replace(applied, outcomes=applied.outcomes | studies)

@@ -1,15 +1,11 @@
 """One run into one folder."""
 
-import json
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
-
-from cellsight.core.errors import GridError
+from cellsight.core.errors import GridError, InputError
 from cellsight.core.progress import Progress
 from cellsight.core.settings import Settings, from_environment
 from cellsight.core.store import FolderStore
@@ -17,49 +13,24 @@ from cellsight.embedded.dispatch import perform
 from cellsight.embedded.folder import OutFolder, open_out
 from cellsight.embedded.loop import PREFIX, Loop
 from cellsight.embedded.upkeep import drop_tasks, tidy, writes_results
+from cellsight.migrations.manifests import parse_manifest
 from cellsight.models.onnx_inference import OnnxInference
 from cellsight.runs import outputs
-from cellsight.runs.columns import TEXT_COLUMNS
 from cellsight.runs.identity import main_inputs
+from cellsight.runs.kinds import AFTER_REVIEWS, kind_of_key
 from cellsight.runs.manifest import MANIFEST, dump_manifest, manifest_of
-from cellsight.runs.planner import Plan, kind_of_key
+from cellsight.runs.planner import Plan, plan_run
+from cellsight.runs.result import RunResult, read_result
 from cellsight.runs.sources import local_path, local_stamp, pin
 from cellsight.runs.workspace import Runtime
-from cellsight.v1.tasks_pb2 import Done, RunSpec
+from cellsight.v1.tasks_pb2 import Artifacts, Done, RunManifest, RunSpec
 
 REPLACED = (*outputs.RESULTS, outputs.REFUSED_PICTURE)
-
-
-@dataclass(frozen=True)
-class RunResult:
-    """A finished run: its folder, and the content of its run.json."""
-
-    folder: Path
-    record: dict[str, Any]
-
-    @property
-    def report(self) -> Path:
-        return self.folder / outputs.REPORT
-
-    def cells(self) -> pd.DataFrame:
-        """cells.csv. Only blanks are missing values, so a cell or sample named NA stays one."""
-        path = self.folder / outputs.CELLS_CSV
-        return pd.read_csv(
-            path,
-            dtype=dict.fromkeys(TEXT_COLUMNS, str),
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-        )
 
 
 def local_runtime(store: FolderStore, scratch: Path) -> Runtime:
     inference = OnnxInference(from_environment(Settings).threads)
     return Runtime(store, inference, local_path, scratch, stamp=local_stamp)
-
-
-def read_result(folder: Path) -> RunResult:
-    return RunResult(folder, json.loads((folder / outputs.RUN_JSON).read_bytes()))
 
 
 def result_keys(folder: OutFolder) -> dict[str, str]:
@@ -83,10 +54,9 @@ def _publish(folder: OutFolder, spec: RunSpec, plan: Plan, done: Done) -> None:
 
 def _finish(folder: OutFolder, spec: RunSpec, plan: Plan) -> RunResult:
     def is_unwanted(key: str) -> bool:
-        if spec.HasField("stored"):
-            # A review plans none of the earlier stages, whose outputs a later run may still use.
-            return writes_results(key) or kind_of_key(key) == "apply_reviews"
-        return writes_results(key) or key not in plan.done
+        # A review plans none of the earlier stages, whose outputs the next one needs too.
+        is_kept = spec.HasField("stored") and kind_of_key(key) not in AFTER_REVIEWS
+        return writes_results(key) or not (is_kept or key in plan.done)
 
     drop_tasks(folder, is_unwanted)
     return read_result(folder.path)
@@ -116,24 +86,56 @@ def publish_computed(folder: OutFolder, spec: RunSpec, plan: Plan) -> RunResult:
     return _finish(folder, spec, plan)
 
 
+def _standing_manifest(folder: OutFolder) -> RunManifest | None:
+    """The manifest of the folder's results, if they are whole."""
+    with suppress(InputError):
+        manifest = folder.read_record(MANIFEST, parse_manifest)
+        if manifest and outputs.REPORT in manifest.results:
+            return manifest if dict(manifest.results) == result_keys(folder) else None
+    return None
+
+
+def _is_up_to_date(folder: OutFolder, spec: RunSpec, sound: Mapping[str, Done]) -> bool:
+    """Whether the folder's results are the very ones that ``spec`` would write."""
+    manifest = _standing_manifest(folder)
+    if manifest is None or read_result(folder.path).record["status"] != "complete":
+        return False
+    written = {k: Done(outputs=Artifacts(key=k)) for k in manifest.tasks if writes_results(k)}
+    plan = plan_run(spec, {**sound, **written}.get)
+    if plan.ready:
+        return False
+    # An input may have moved.
+    folder.write_record(MANIFEST, dump_manifest(manifest_of(plan, manifest.results)))
+    folder.claim(main_inputs(spec))
+    return True
+
+
 def run_in(folder: OutFolder, spec: RunSpec, progress: Progress) -> RunResult:
-    """Each result appears as soon as it is written. The folder's reviews apply."""
+    """The folder's reviews apply. Earlier results stand until the new ones are whole.
+
+    A first run has none to lose, so its labels appear as soon as they are written.
+    """
     folder.require_same_sample(main_inputs(spec))
     folder.require_own(REPLACED)
     if (folder.path / outputs.REVIEWS).exists() and not spec.members:
         spec.reviews.CopyFrom(pin(folder.path / outputs.REVIEWS))
-    tidy(folder)
+    if _is_up_to_date(folder, spec, tidy(folder)):
+        return read_result(folder.path)
     try:
-        plan = compute(folder, spec, progress, partial(_publish, folder, spec))
+        if (folder.path / outputs.REPORT).exists():
+            return publish_computed(folder, spec, compute(folder, spec, progress))
+        return _finish(
+            folder, spec, compute(folder, spec, progress, partial(_publish, folder, spec))
+        )
     except GridError as refusal:
         if not refusal.picture:
             raise
         folder.publish_bytes(refusal.picture, outputs.REFUSED_PICTURE)
         remedy = f"{folder.path / outputs.REFUSED_PICTURE} shows what was found. {refusal.remedy}"
         raise GridError(refusal.subject, refusal.cause, remedy) from None
-    return _finish(folder, spec, plan)
 
 
-def run_spec(spec: RunSpec, out: Path, progress: Progress) -> RunResult:
+def run_alone(spec: RunSpec, out: Path, progress: Progress) -> RunResult:
+    """Run into ``out``, and leave any study that it belongs to to the caller."""
     with open_out(out) as folder:
         return run_in(folder, spec, progress)

@@ -1,8 +1,6 @@
-"""Opens the finished run in a folder, whichever release wrote it."""
+"""Opens the finished run in a folder."""
 
-from functools import partial
-
-from google.protobuf.json_format import ParseDict
+from collections.abc import Mapping
 
 from cellsight.core.errors import InputError
 from cellsight.core.progress import Progress
@@ -11,33 +9,27 @@ from cellsight.embedded.folder import OutFolder
 from cellsight.embedded.loop import PREFIX, Loop
 from cellsight.embedded.runs import local_runtime, result_keys
 from cellsight.embedded.upkeep import tidy, writes_results
+from cellsight.migrations.folders import manifest_from_state
+from cellsight.migrations.manifests import parse_manifest
+from cellsight.migrations.stored_runs import open_run
 from cellsight.runs import outputs
-from cellsight.runs.manifest import MANIFEST, manifest_of, parse_manifest
-from cellsight.runs.released import ReleasedPlan, upgraded_spec
+from cellsight.runs.manifest import MANIFEST, manifest_of
+from cellsight.runs.planner import BEFORE_REVIEWS
 from cellsight.runs.reviews import Reviews, parse_reviews
+from cellsight.runs.sources import pin
 from cellsight.runs.stored import StoredRun
-from cellsight.runs.workspace import read_done
-from cellsight.v1.tasks_pb2 import RunManifest
-from cellsight.v1.tasks_released_pb2 import Released
+from cellsight.v1.tasks_pb2 import Done, RunManifest
 
-
-def _released_manifest(folder: OutFolder) -> RunManifest:
-    spec = ParseDict(folder.state.spec, Released.RunSpec())
-    try:
-        plan = ReleasedPlan(spec, partial(read_done, folder.store, PREFIX))
-    except LookupError:
-        return RunManifest(spec=upgraded_spec(spec))
-    results = result_keys(folder)
-    run_json = folder.store.read(results[outputs.RUN_JSON]) if outputs.RUN_JSON in results else None
-    return plan.manifest(results, run_json)
+_READ_BY_REVIEWS = (*BEFORE_REVIEWS, "rows")
 
 
 def read_manifest(folder: OutFolder) -> RunManifest:
     manifest = folder.read_record(MANIFEST, parse_manifest)
+    manifest = manifest or manifest_from_state(
+        folder.state.model_dump(), folder.store, result_keys(folder)
+    )
     if manifest is not None:
         return manifest
-    if folder.state.spec:
-        return _released_manifest(folder)
     if "run" in folder.state.inputs:
         _, run_id, _ = folder.state.inputs["run"]
         raise InputError(folder.path, "was downloaded from a cluster", f"Give --run {run_id}")
@@ -54,7 +46,8 @@ def read_reviews(folder: OutFolder) -> Reviews:
 def _made_again(folder: OutFolder, manifest: RunManifest, progress: Progress) -> RunManifest:
     """Do the tasks whose outputs are lost, which does take the run's inputs and models."""
     spec = manifest.spec
-    spec.ClearField("reviews")
+    if spec.HasField("reviews"):
+        spec.reviews.CopyFrom(pin(folder.path / outputs.REVIEWS))
     runtime = local_runtime(folder.store, folder.scratch)
     loop = Loop(spec, runtime, progress)
     try:
@@ -71,12 +64,23 @@ def _made_again(folder: OutFolder, manifest: RunManifest, progress: Progress) ->
     return manifest_of(loop.plan, manifest.results)
 
 
+def _is_intact(manifest: RunManifest, sound: Mapping[str, Done]) -> bool:
+    """Whether every stage output that a review starts from is among the ``sound`` ones."""
+    locations = {done.outputs.location for done in sound.values()}
+    for role, artifacts in manifest.stages.outputs.ListFields():
+        elsewhere = [key.rpartition("/")[0] for key in artifacts.files.values()]
+        needed = [artifacts.location, *elsewhere]
+        # A review of a study only looks up its rows.
+        is_read = role.name in (("cells", "rows") if manifest.spec.members else _READ_BY_REVIEWS)
+        if is_read and not locations.issuperset(needed):
+            return False
+    return manifest.stages.HasField("outputs")
+
+
 def open_stored(folder: OutFolder, progress: Progress) -> StoredRun:
     """The run with all its stage outputs in place. None of the user's files is changed."""
     sound = tidy(folder)
     manifest = read_manifest(folder)
-    stages = manifest.stages.outputs.values()
-    intact = [stage.key in sound and sound[stage.key].outputs == stage for stage in stages]
-    if not intact or not all(intact):
+    if not _is_intact(manifest, sound):
         manifest = _made_again(folder, manifest, progress)
-    return StoredRun(manifest, read_reviews(folder), folder.store, folder.scratch)
+    return open_run(manifest, read_reviews(folder), folder.store, folder.scratch)

@@ -1,43 +1,28 @@
-"""A sample sheet's folder: its groups and its index page, which follow their samples."""
+"""A sample sheet's folder: its studies and its index page, which follow their samples."""
 
-import html
-import re
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
 
-from cellsight.core.errors import CellsightError, reading
+from cellsight.core.errors import CellsightError, InputError, reading
 from cellsight.core.progress import Progress
-from cellsight.embedded.folder import OutFolder, Study, StudyPart, open_out
-from cellsight.embedded.runs import REPLACED, RunResult, compute, publish_computed, read_result
-from cellsight.embedded.stored import read_manifest, read_reviews
-from cellsight.embedded.upkeep import tidy
+from cellsight.embedded.folder import OutFolder, open_out
+from cellsight.embedded.runs import run_alone
+from cellsight.embedded.stored import open_stored, read_manifest
+from cellsight.migrations.folders import listing_from_index
+from cellsight.reporting.notices import with_notice
 from cellsight.reporting.page.index import render_index
 from cellsight.runs import outputs
-from cellsight.runs.sources import pin
-from cellsight.runs.stored import as_member
-from cellsight.v1.tasks_pb2 import RunSpec, Source
+from cellsight.runs.result import RunResult, read_result
+from cellsight.runs.sources import RUN_STATE, pin
+from cellsight.studies.index import Listing, Outcome, Part
+from cellsight.studies.members import as_member, changed_members, stale_notice
+from cellsight.v1.tasks_pb2 import Member, RunManifest, RunSpec
 
 SHEET = "samplesheet"
-# The first release listed a study's parts only on its index page, in rows like these.
-_RELEASED_ROW = re.compile(
-    r'<tr><td>(?:<a href="\./(?P<folder>[^"]*)/report\.html">)?(?P<name>[^<]*)(?:</a>)?</td>'
-    r'(?:<td colspan="4"><p class="warning">Failed\. (?P<error>[^<]*))?'
-)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A sample's or a group's: its run.json, or why it failed and the exit status of that."""
-
-    name: str
-    folder: str
-    record: dict[str, Any] | None = None
-    error: str = ""
-    exit_code: int = 0
+_STALE = "stale"
 
 
 def outcome_of(name: str, folder: str, run: Callable[[], RunResult]) -> Outcome:
@@ -50,89 +35,154 @@ def outcome_of(name: str, folder: str, run: Callable[[], RunResult]) -> Outcome:
         return Outcome(name, folder, error=f"Unexpected {error!r}", exit_code=1)
 
 
-def pin_member(sample: Path) -> Source:
-    """The results in a sample's folder, as an input of its group."""
-    folder = OutFolder(sample)
-    folder.require_own([outputs.CELLS_H5AD])
-    results = pin(sample / outputs.CELLS_H5AD)
-    return as_member(results, read_manifest(folder).spec, read_reviews(folder))
+def member_in(sample: Path, progress: Progress) -> Member:
+    """The run in a sample's folder, as an input of a study in a folder beside it."""
+    with open_out(sample) as folder:
+        run = open_stored(folder, progress)
+    member = as_member(run.manifest, run.reviews)
+    if member.spec.HasField("reviews"):
+        member.spec.reviews.CopyFrom(pin(sample / outputs.REVIEWS))
+    # The keys are the sample's store's, and the study has its own.
+    way_there = f"../../{sample.name}/{RUN_STATE}/"
+    stored = member.spec.stored
+    for _, artifacts in stored.outputs.ListFields():
+        artifacts.location = way_there + artifacts.location
+        artifacts.files.update({name: way_there + key for name, key in artifacts.files.items()})
+    stored.results.update({name: way_there + key for name, key in stored.results.items()})
+    return member
 
 
-def _released_parts(section: str) -> list[StudyPart]:
-    return [
-        StudyPart(
-            name=html.unescape(row["name"]),
-            folder=unquote(row["folder"] or ""),
-            error=html.unescape(row["error"] or ""),
-        )
-        for row in _RELEASED_ROW.finditer(section)
-    ]
+def _manifest_in(path: Path) -> RunManifest | None:
+    with suppress(InputError):
+        return read_manifest(OutFolder(path))
+    return None
 
 
-def read_study(folder: OutFolder) -> Study | None:
+def _say_stale(study: Path, notice: str) -> None:
+    """Put the notice into the study's own record and report, unless the user has edited them."""
+    with suppress(InputError, FileNotFoundError), open_out(study) as folder:
+        folder.require_own([outputs.RUN_JSON, outputs.REPORT])
+        record = read_result(study).record
+        if record["status"] == _STALE:
+            return
+        record |= {"status": _STALE, "warnings": [notice, *record["warnings"]]}
+        page = with_notice((study / outputs.REPORT).read_text(encoding="utf-8"), notice)
+        folder.publish_bytes(page.encode(), outputs.REPORT)
+        folder.publish_bytes(json.dumps(record, indent=2).encode(), outputs.RUN_JSON)
+
+
+class SheetFolder:
+    """A sample sheet's folder, which its caller has locked."""
+
+    def __init__(self, root: OutFolder, listing: Listing) -> None:
+        self._root = root
+        self.listing = listing
+
+    def sample_folders(self) -> dict[str, Path]:
+        """Each sample's folder, by its name."""
+        return {part.name: self._root.path / part.folder for part in self.listing.samples}
+
+    def _present_outcome(self, part: Part) -> Outcome:
+        if part.error or part.refresh_error:
+            error = " ".join(filter(None, [part.error, part.refresh_error]))
+            return Outcome(part.name, part.folder, error=error)
+
+        def read() -> RunResult:
+            with reading(Path(part.folder, outputs.RUN_JSON), "a run's record"):
+                return read_result(self._root.path / part.folder)
+
+        return outcome_of(part.name, part.folder, read)
+
+    def write_index(self) -> None:
+        """Write it from each part's run.json as that is now."""
+        self._root.state.study = self.listing
+        samples = [self._present_outcome(part) for part in self.listing.samples]
+        studies = [self._present_outcome(part) for part in self.listing.groups]
+        page = render_index(self.listing.name, samples, studies)
+        self._root.publish_bytes(page.encode(), outputs.INDEX)
+
+    def mark_stale(self) -> list[Part]:
+        """Have each study that isn't current say so, also on the index page. Returns those."""
+        folders = self.sample_folders()
+        stale = []
+        for part in self.listing.groups:
+            path = self._root.path / part.folder
+            manifest = _manifest_in(path)
+            members = manifest.spec.members if manifest else []
+            present = [
+                _manifest_in(folders[m.name]) if m.name in folders else None for m in members
+            ]
+            changed = changed_members(manifest.spec, present) if manifest else []
+            part.refresh_error = stale_notice(changed) if changed else ""
+            if changed:
+                _say_stale(path, part.refresh_error)
+                stale.append(part)
+        self.write_index()
+        return stale
+
+    def _analyse_again(self, study: Path, progress: Progress) -> RunResult:
+        folders = self.sample_folders()
+        spec = read_manifest(OutFolder(study)).spec
+        for member in spec.members:
+            if member.name not in folders:
+                raise InputError(member.name, "is no longer in the sheet", "Run the sheet again")
+            member.CopyFrom(member_in(folders[member.name], progress))
+        return run_alone(spec, study, progress)
+
+    def refresh(self, progress: Progress) -> list[Outcome]:
+        """Analyse each stale study again. Until that has succeeded, it says that it is stale."""
+        outcomes = []
+        for part in self.mark_stale():
+            progress.log(f"Refreshing {part.name}")
+            analyse = partial(self._analyse_again, self._root.path / part.folder, progress)
+            outcome = outcome_of(part.name, part.folder, analyse)
+            part.refresh_error = outcome.error and f"{part.refresh_error} {outcome.error}"
+            self.write_index()
+            outcomes.append(outcome)
+        return outcomes
+
+
+def read_listing(folder: OutFolder) -> Listing | None:
     """None if the folder is no sample sheet's."""
     index = folder.path / outputs.INDEX
     if folder.state.study or SHEET not in folder.state.inputs or not index.exists():
         return folder.state.study
-    samples, _, groups = index.read_text(encoding="utf-8").partition("<h2>Groups</h2>")
     name, _, _ = folder.state.inputs[SHEET]
-    return Study(name=name, samples=_released_parts(samples), groups=_released_parts(groups))
+    return Listing.model_validate(listing_from_index(name, index.read_text(encoding="utf-8")))
 
 
-def _present_outcome(root: Path, part: StudyPart) -> Outcome:
-    if part.error or part.refresh_error:
-        return Outcome(part.name, part.folder, error=part.error or part.refresh_error)
-
-    def read() -> RunResult:
-        with reading(Path(part.folder, outputs.RUN_JSON), "a run's record"):
-            return read_result(root / part.folder)
-
-    return outcome_of(part.name, part.folder, read)
-
-
-def write_index(folder: OutFolder, study: Study) -> None:
-    """From each part's run.json as it is now."""
-    folder.state.study = study
-    samples = [_present_outcome(folder.path, part) for part in study.samples]
-    groups = [_present_outcome(folder.path, part) for part in study.groups]
-    page = render_index(study.name, samples, groups)
-    folder.publish_bytes(page.encode(), outputs.INDEX)
+@contextmanager
+def sheet_around(part: Path) -> Iterator[SheetFolder | None]:
+    """Lock the sample sheet's folder that ``part`` lies in, if it is one of that sheet's runs."""
+    listing = read_listing(OutFolder(part.parent))
+    if listing is None or part.name not in [p.folder for p in (*listing.samples, *listing.groups)]:
+        yield None
+        return
+    with open_out(part.parent) as root:
+        root.require_own([outputs.INDEX])
+        yield SheetFolder(root, read_listing(root) or listing)
 
 
-def sample_folders(root: Path, study: Study) -> dict[str, Path]:
-    """By the samples' names."""
-    return {part.name: root / part.folder for part in study.samples if not part.error}
+def _keep_place(spec: RunSpec, out: Path) -> None:
+    """A sample that is run again by itself still has the columns and the place that its sheet gave it."""
+    if earlier := _manifest_in(out):
+        spec.sheet.CopyFrom(earlier.spec.sheet)
+        spec.sample = earlier.spec.sample
+        spec.attributes.update(earlier.spec.attributes)
 
 
-def _refresh(
-    path: Path, spec: RunSpec, samples: Mapping[str, Path], progress: Progress
-) -> RunResult:
-    """The group's earlier results stay until the new ones are whole."""
-    with open_out(path) as folder:
-        folder.require_own(REPLACED)
-        for member in spec.members:
-            member.CopyFrom(pin_member(samples[member.name]))
-        tidy(folder)
-        return publish_computed(folder, spec, compute(folder, spec, progress))
-
-
-def refresh_groups(
-    root: OutFolder, study: Study, changed: Collection[str], progress: Progress
-) -> list[Outcome]:
-    """Analyse again each group that has one of the ``changed`` samples, and rewrite the index."""
-    samples = sample_folders(root.path, study)
-    outcomes = []
-    for part in study.groups:
-        path = root.path / part.folder
-        if part.error or not path.exists():
-            continue
-        spec = read_manifest(OutFolder(path)).spec
-        if not any(member.name in changed for member in spec.members):
-            continue
-        progress.log(f"Refreshing {part.name}")
-        refresh = partial(_refresh, path, spec, samples, progress)
-        outcome = outcome_of(part.name, part.folder, refresh)
-        part.refresh_error = outcome.error and f"Its results predate a review. {outcome.error}"
-        outcomes.append(outcome)
-    write_index(root, study)
-    return outcomes
+def run_spec(spec: RunSpec, out: Path, progress: Progress) -> RunResult:
+    """Run into ``out``, and refresh the studies that it is a member of."""
+    out = out.expanduser().absolute()
+    with sheet_around(out.resolve()) as sheet:
+        if sheet is None:
+            return run_alone(spec, out, progress)
+        _keep_place(spec, out)
+        result = run_alone(spec, out, progress)
+        for part in sheet.listing.samples:
+            if part.folder == out.resolve().name:
+                part.error = ""
+        for study in sheet.refresh(progress):
+            if study.error:
+                result.record["warnings"].append(f"{study.name} is stale: {study.error}")
+        return result

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 from cellsight.core.digests import checksum
 from cellsight.embedded.folder import OutFolder
 from cellsight.embedded.loop import PREFIX
-from cellsight.runs.planner import WRITING_RESULTS, kind_of_key
+from cellsight.runs.kinds import WRITING_RESULTS, kind_of_key
 from cellsight.runs.workspace import NOTES, read_done, remove_dead_attempts
 from cellsight.v1.tasks_pb2 import Done
 
@@ -27,12 +27,13 @@ def _sound_marker(folder: OutFolder, key: str) -> Done | None:
         done = read_done(folder.store, PREFIX, key)
         if done is None or done.outputs.key != key:
             return None
-        # The first release kept no checksums, but each of its tasks wrote notes.
         files = {
             name: folder.store.download(f"{done.outputs.location}/{name}", folder.scratch)
             for name in (NOTES, *done.checksums)
         }
         intact = all(checksum(files[name]) == stored for name, stored in done.checksums.items())
+        for linked in done.outputs.files.values():
+            folder.store.download(linked, folder.scratch)
     except (DecodeError, OSError):
         return None
     return done if intact else None

@@ -19,17 +19,14 @@ from cellsight.runs.artifacts.cells import CELLS, QC_GROUP, USER_COLUMNS, user_c
 from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.artifacts.sites import CALLS
 from cellsight.runs.artifacts.tables import read_table, write_table
-from cellsight.runs.conditions import read_conditions
 from cellsight.runs.workspace import Workspace
 from cellsight.v1.tasks_pb2 import Artifacts, AssessCells
 
 
 def counts_are_umis(work: Workspace, counts: Artifacts) -> bool:
     """As the user said, or else as the counts looked when they were read."""
-    intake = work.notes_of(counts).decisions
-    if not intake.get("is_counts", True):
-        return False
-    return bool(intake["umis"] if work.options.umis is None else work.options.umis)
+    facts = StoredCounts(work.folder(counts)).facts
+    return facts.is_counts and (facts.umis if work.options.umis is None else work.options.umis)
 
 
 def libraries_of(cells: pd.DataFrame, columns: pd.DataFrame, batch_key: str) -> Array:
@@ -49,8 +46,6 @@ def assess_cells(task: AssessCells, work: Workspace) -> None:
     cells = add_cells_seen(place_wells(cells, columns, notes), columns, notes)
     cells = species_mix.with_species_shares(cells, counts)
     groups = qc_groups(cells, libraries_of(cells, columns, options.batch_key))
-    # A wrong name is refused here, before the slow steps.
-    read_conditions(options.compare, options.baseline, columns, cells)
 
     verdicts = Verdicts.blank(len(cells))
     if has_sites(cells):

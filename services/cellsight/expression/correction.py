@@ -5,13 +5,14 @@ import pandas as pd
 
 from cellsight.core.arrays import Ints
 from cellsight.core.errors import InputError
+from cellsight.core.notes import Notes
 from cellsight.expression.species_mix import for_one_species, species_to_label
 from cellsight.models.annotator.bundle import open_annotator
 from cellsight.models.annotator.coverage import require_species
 from cellsight.models.annotator.protocol import Sample
 from cellsight.runs.artifacts.cells import CELLS, PASS, USER_COLUMNS, user_column
 from cellsight.runs.artifacts.counts import StoredCounts
-from cellsight.runs.artifacts.plan import ROWS, SPECIES, TWO_TYPES, ShardRows, write_plan
+from cellsight.runs.artifacts.plan import ROWS, TWO_TYPES, PlanFacts, ShardRows, write_plan
 from cellsight.runs.artifacts.tables import read_table
 from cellsight.runs.workspace import Workspace
 from cellsight.v1.tasks_pb2 import FitCorrection
@@ -39,10 +40,9 @@ def _read_sample(task: FitCorrection, work: Workspace, counts: StoredCounts) -> 
         columns = read_table(work.file(task.cells, USER_COLUMNS))
         values = user_column("--batch-key", options.batch_key, columns, cells)
         batches = _number_batches(options.batch_key, values.iloc[order])
-    intake = work.notes_of(task.counts).decisions
     return Sample(
-        name=intake["name"],
-        species=intake["species"],
+        name=counts.facts.name,
+        species=counts.facts.species,
         features=counts.genes,
         counts=counts,
         batches=batches,
@@ -55,11 +55,22 @@ def _read_sample(task: FitCorrection, work: Workspace, counts: StoredCounts) -> 
 def fit_correction(task: FitCorrection, work: Workspace) -> None:
     counts = StoredCounts(work.folder(task.counts))
     sample = _read_sample(task, work, counts)
-    annotator = open_annotator(work.source(task.annotator), species_to_label(sample, counts))
-    sample, of_its_species = for_one_species(sample, annotator.manifest.species, counts, work.notes)
-    require_species(sample.name, sample.species, annotator.manifest)
-    work.notes.decisions[SPECIES] = sample.species
-    plan = annotator.fit(sample, work.inference, work.notes)
+    try:
+        annotator = open_annotator(work.source(task.annotator), species_to_label(sample, counts))
+        sample, of_its_species = for_one_species(
+            sample, annotator.manifest.species, counts, work.notes
+        )
+        require_species(sample.name, sample.species, annotator.manifest)
+        plan = annotator.fit(sample, work.inference, work.notes)
+    except InputError as error:
+        if not task.annotator_is_default:
+            raise
+        # It cuts no shards, by which the planner knows that no labels follow.
+        why = f"Cells have no types, since the atlas can't serve here. {error}"
+        work.notes = Notes(warnings=[why])
+        return
+    work.notes.decisions["species"] = sample.species
+    PlanFacts(species=sample.species).write(work.out)
     write_plan(work.out, plan)
 
     libraries = counts.obs
@@ -68,6 +79,8 @@ def fit_correction(task: FitCorrection, work: Workspace) -> None:
         rows = members[labelled[members]]
         shard_rows = ShardRows(rows, rows - members[0], sample.batches[rows], sample.passing[rows])
         shard_rows.write(work.out / ROWS.format(shard))
+
+    work.shards = libraries["shard"].nunique()
 
     on_chip = np.flatnonzero(labelled & libraries["row"].notna().to_numpy())
     mixed = on_chip[annotator.two_types(plan, counts.rows(on_chip))] if len(on_chip) else on_chip

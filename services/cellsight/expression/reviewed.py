@@ -1,15 +1,12 @@
-"""The task that lays people's calls over the stored verdicts."""
+"""Lays people's calls over the stored verdicts."""
 
 from collections.abc import Mapping
 
 import pandas as pd
 
 from cellsight.core.chip.sites import DOUBLET, MISSING, UNREADABLE
-from cellsight.runs.artifacts.cells import CELLS, PASS, USER_COLUMNS
-from cellsight.runs.artifacts.tables import read_table, write_table
-from cellsight.runs.reviews import Decision, parse_reviews
-from cellsight.runs.workspace import Workspace
-from cellsight.v1.tasks_pb2 import ApplyReviews
+from cellsight.runs.artifacts.cells import PASS
+from cellsight.runs.reviews import Decision
 
 _QC_REASON_OF = {MISSING: "missing", DOUBLET: "doublet", UNREADABLE: "unreadable"}
 
@@ -40,17 +37,3 @@ def with_calls(cells: pd.DataFrame, decisions: Mapping[str, Decision]) -> pd.Dat
     if "review_priority" in cells:
         cells.loc[rows.index, "review_priority"] = 0.0
     return cells
-
-
-def apply_reviews(task: ApplyReviews, work: Workspace) -> None:
-    reviews = parse_reviews(task.reviews.name, work.source(task.reviews).read_bytes())
-    own = reviews.about(task.subjects)
-    cells = read_table(work.file(task.cells, CELLS))
-    write_table(work.out / CELLS, with_calls(cells, own.calls_in_force()))
-    work.keep(task.cells, USER_COLUMNS)
-    work.notes = work.notes_of(task.cells)
-    n_stale = len(reviews) - len(own)
-    if n_stale:
-        work.notes.warnings.append(
-            f"{n_stale:,} reviews were made on an input that has since changed, and don't apply."
-        )

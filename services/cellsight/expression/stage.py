@@ -2,7 +2,7 @@
 
 from cellsight.expression.assess import assess_cells
 from cellsight.expression.correction import fit_correction
-from cellsight.expression.droplets.task import call_doublets
-from cellsight.expression.reviewed import apply_reviews
+from cellsight.expression.droplets.task import score_doublets
+from cellsight.expression.final import finish_cells
 
-__all__ = ["apply_reviews", "assess_cells", "call_doublets", "fit_correction"]
+__all__ = ["assess_cells", "finish_cells", "fit_correction", "score_doublets"]

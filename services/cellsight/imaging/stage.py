@@ -12,7 +12,7 @@ from cellsight.runs.artifacts.plan import (
     PLAN,
     ROWS,
     SHARD_ROWS,
-    SPECIES,
+    PlanFacts,
     ShardRows,
     read_plan,
     write_arrays,
@@ -36,9 +36,9 @@ def _drawer(task: DrawCells, work: Workspace, species: str) -> Drawer:
 
 def draw_cells(task: DrawCells, work: Workspace) -> None:
     """One shard's input for the network, and all else that needs its counts."""
-    species = work.notes_of(task.plan).decisions[SPECIES]
-    work.notes.decisions[SPECIES] = species
-    draw = _drawer(task, work, species)
+    facts = PlanFacts.read(work.folder(task.plan))
+    facts.write(work.out)
+    draw = _drawer(task, work, facts.species)
     rows = ShardRows.read(work.file(task.plan, ROWS.format(task.shard)))
     counts = StoredCounts(work.folder(task.counts)).shard(task.shard, rows.in_shard)
 

@@ -100,8 +100,13 @@ def merge_columns(task: pb.MergeColumns, work: Workspace) -> None:
     work.notes.decisions["reads"] = reads
 
 
-def merge_samples(task: pb.MergeSamples, work: Workspace) -> None:
-    from cellsight.ingest.counts.groups import merge_results
+def merge_counts(task: pb.MergeCounts, work: Workspace) -> None:
+    from cellsight.ingest.merged_counts import store_merged_counts
 
-    members = {member.name: work.source(member) for member in task.members}
-    work.shards = merge_results(members, work.out, work.notes, task.cells_per_shard)
+    store_merged_counts({member.name: member.outputs.counts for member in task.members}, work)
+
+
+def merge_cells(task: pb.MergeCells, work: Workspace) -> None:
+    from cellsight.ingest.merged_cells import store_merged_cells
+
+    store_merged_cells({member.name: member.outputs for member in task.members}, work)

@@ -73,9 +73,9 @@ def with_empty_droplets(results: pd.DataFrame, counts: StoredCounts, sample: str
     return pd.concat([results.set_axis(given.positions), empty]).sort_index()
 
 
-def count_empty_droplets(summary: dict[str, Any], decisions: Mapping[str, Any]) -> None:
+def count_empty_droplets(summary: dict[str, Any], n_empty_droplets: int) -> None:
     """Add to run.json's ``summary`` the rows that the table of results didn't have."""
-    n_empty = decisions.get("empty_droplets", 0) - summary["qc"].get(EMPTY_DROPLET, 0)
+    n_empty = n_empty_droplets - summary["qc"].get(EMPTY_DROPLET, 0)
     if n_empty > 0:
         summary["rows"] += n_empty
         summary["qc"][EMPTY_DROPLET] = n_empty

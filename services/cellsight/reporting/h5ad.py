@@ -105,7 +105,7 @@ def write_h5ad(
     cell_ids = _plain_index(table["cell_id"].to_numpy(object))
     parts = _scanpy_parts(analysis)
     parts["obsm"] |= {key: _for_hdf5(frame, cell_ids) for key, frame in run.obsm.items()}
-    # Without its timings, the same run gives the same file, and its group is not merged again.
+    # Without its timings, the same run gives the same file.
     lasting = {key: value for key, value in record.items() if key not in ("status", "timings")}
     # As JSON, because HDF5 can hold neither a list of records nor a name with a slash.
     parts["uns"][RECORD_IN_UNS] = json.dumps(lasting)

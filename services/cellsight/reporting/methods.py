@@ -43,9 +43,6 @@ def calling_methods(record: Record) -> list[str]:
             "Doublets were found in each library by a classifier of its cells against artificial "
             "doublets, after scDblFinder, with the expected rate as a prior, and were excluded."
         )
-    elif "expression_doublets" in quality and record["summary"]["occupancy"] and not check:
-        # The first release's outputs, which a review reads, name their method only here.
-        sentences.append(f"Doublets from expression: {quality['expression_doublets']}.")
     if "annotator" in models:
         sentences.append(models["annotator"]["methods"])
     return sentences

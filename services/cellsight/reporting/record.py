@@ -7,18 +7,16 @@ from importlib import metadata
 from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel
 
-from cellsight.core.notes import Notes
 from cellsight.reporting.empty_droplets import count_empty_droplets
 from cellsight.reporting.methods import calling_methods
 from cellsight.reporting.summary import doublets_not_assessed, summarise, summarise_samples
+from cellsight.runs.artifacts.provenance import Provenance
+from cellsight.runs.manifest import DetectorCard
 from cellsight.runs.options import SETTINGS, USES
 from cellsight.runs.planner import inputs_of
 from cellsight.runs.record_notes import (
     CALLING_METHODS,
-    NOT_ASSESSED,
-    OF_MEMBERS,
     WHY_NO_DOUBLET_CALLS,
 )
 from cellsight.runs.task_options import options_of
@@ -59,69 +57,69 @@ def _versions() -> dict[str, str]:
     }
 
 
-def _warnings(spec: RunSpec, notes: Mapping[str, Notes]) -> list[str]:
-    """The last to be found out come first, as they matter most: whether the labels hold at all."""
-    found = [warning for part in reversed(list(notes.values())) for warning in part.warnings]
-    return [spec.note, *found] if spec.note else found
+def _inputs(spec: RunSpec) -> dict[str, dict[str, str]]:
+    sources = inputs_of(spec).items()
+    inputs = {role: {"name": source.name, "digest": source.digest} for role, source in sources}
+    return inputs | {f"sample {m.name}": {"name": m.name, "digest": m.digest} for m in spec.members}
 
 
-def _models(spec: RunSpec, manifests: Mapping[str, BaseModel]) -> dict[str, Any]:
-    shown = {"name", "preset", "description", "methods", "caveats"}
-    return {
-        kind: {"sha256": getattr(spec, kind).digest, **manifest.model_dump(include=shown)}
-        for kind, manifest in manifests.items()
+def _models(spec: RunSpec, provenance: Provenance) -> dict[str, Any]:
+    models = {}
+    if spec.HasField("picture"):
+        card = DetectorCard.model_validate_json(spec.detector_card)
+        models["detector"] = {"sha256": spec.detector.digest, **card.model_dump()}
+    if spec.HasField("annotator") and provenance.annotator:
+        models["annotator"] = {"sha256": spec.annotator.digest, **provenance.annotator}
+    return models
+
+
+def provenance_record(spec: RunSpec, provenance: Provenance) -> dict[str, Any]:
+    """The parts of run.json that say how the rows came about."""
+    notes = provenance.notes
+    # The labels' come first, as they matter most: whether the types hold at all.
+    order = ("labels", "genes", "quality", "counts", "picture", "analysis")
+    warnings = [warning for h in order if h in notes for warning in notes[h].warnings]
+    record = {
+        "sample": spec.sample,
+        "warnings": [spec.note, *warnings] if spec.note else warnings,
+        "not_assessed": [sentence for own in notes.values() for sentence in own.not_assessed],
+        "inputs": _inputs(spec),
+        "models": _models(spec, provenance),
+        "settings": _settings(spec),
+        "decisions": {"quality": {}}
+        | {h: own.decisions for h, own in notes.items() if own.decisions},
     }
+    noted = [sentence for own in notes.values() for sentence in own.methods]
+    return record | {CALLING_METHODS: calling_methods(record) + noted}
 
 
-def _take_not_assessed(record: dict[str, Any]) -> list[str]:
-    """Everything that wasn't assessed, as sentences. The tasks' own move here from their decisions."""
-    decisions = record["decisions"]
+def _doublets_not_assessed(record: Mapping[str, Any]) -> list[str]:
     summary = record["summary"]
-    quality = decisions.setdefault("quality", {})
+    causes = record["decisions"]["quality"].get(WHY_NO_DOUBLET_CALLS, [])
     if summary["doublets_unassessed"] and not record["settings"]["analysis"]:
-        quality.setdefault(WHY_NO_DOUBLET_CALLS, ["the analysis is off"])
-    causes = quality.get(WHY_NO_DOUBLET_CALLS, [])
-    sentences = doublets_not_assessed(summary, record["samples"], causes)
-    for own in decisions.values():
-        sentences += own.pop(NOT_ASSESSED, [])
-    return sentences
+        causes = causes or ["the analysis is off"]
+    return doublets_not_assessed(summary, record["samples"], causes)
 
 
 def run_record(
-    spec: RunSpec,
+    provenance: Mapping[str, Any],
     table: pd.DataFrame,
-    notes: Mapping[str, Notes],
-    manifests: Mapping[str, BaseModel],
+    n_empty_droplets: int,
     seconds: Mapping[str, float],
     *,
     complete: bool,
 ) -> dict[str, Any]:
-    """``notes`` are by their headings in the record, and ``manifests`` by the kind of model."""
-    decisions = {heading: dict(own.decisions) for heading, own in notes.items() if own.decisions}
+    """``provenance`` is a `provenance_record`, and ``seconds`` are by stage."""
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
-        "sample": spec.sample,
+        "sample": provenance["sample"],
         "status": "complete" if complete else "labels written, analysis and report to follow",
         "summary": summarise(table),
-        "warnings": _warnings(spec, notes),
-        "not_assessed": [],
         "samples": summarise_samples(table),
-        "inputs": {
-            role: {"name": source.name, "digest": source.digest}
-            for role, source in inputs_of(spec).items()
-        },
-        "models": _models(spec, manifests),
-        "settings": _settings(spec),
-        "decisions": decisions,
+        **provenance,
         "versions": _versions(),
         "timings": {stage: round(spent, 2) for stage, spent in sorted(seconds.items())},
     }
-    count_empty_droplets(record["summary"], decisions.get("counts", {}))
-    if of_members := decisions.get("counts", {}).pop(OF_MEMBERS, None):
-        decisions["quality"] = of_members["quality"]
-        record["models"] = of_members["models"]
-        record[CALLING_METHODS] = of_members[CALLING_METHODS]
-    else:
-        record[CALLING_METHODS] = calling_methods(record)
-    record["not_assessed"] = _take_not_assessed(record)
+    count_empty_droplets(record["summary"], n_empty_droplets)
+    record["not_assessed"] = _doublets_not_assessed(record) + provenance["not_assessed"]
     return record

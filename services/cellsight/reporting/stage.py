@@ -14,14 +14,11 @@ from cellsight.reporting.h5ad import write_h5ad
 from cellsight.reporting.multiqc import multiqc_content
 from cellsight.reporting.page.evidence import collect_evidence
 from cellsight.reporting.page.report import render_report
-from cellsight.reporting.released_labels import upgrade_labels
 from cellsight.runs import outputs
-from cellsight.runs.artifacts.analysis import Analysis
+from cellsight.runs.artifacts.analysis import Analysis, read_analysis
 from cellsight.runs.columns import public
 from cellsight.runs.workspace import Workspace
 from cellsight.v1.tasks_pb2 import WriteReport, WriteResults
-
-__all__ = ["upgrade_labels", "write_report", "write_results"]
 
 
 def _write_cells(
@@ -47,16 +44,9 @@ def write_results(task: WriteResults, work: Workspace) -> None:
 
 
 def write_report(task: WriteReport, work: Workspace) -> None:
-    run = Results(task.inputs, work)
-    analysis = Analysis(run.table)
-    if run.counts and work.options.analysis:
-        # igraph is slow to import, which a run without the analysis is spared.
-        from cellsight.analysis.steps import analyse
-
-        is_counts = work.notes_of(task.inputs.counts).decisions.get("is_counts", True)
-        analysis = analyse(
-            run.counts, run.table, run.columns, work.options, work.notes, is_counts=is_counts
-        )
+    run = Results(task.run, work)
+    analysis = read_analysis(run)
+    if run.outputs.HasField("map"):
         write_analysis(work.out, analysis)
         _write_cells(
             run, analysis, run.write_record(analysis.table, complete=True), with_counts=True

@@ -1,6 +1,6 @@
 """What makes two runs those of one sample, and which reviews are about it. Both modes ask here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 
@@ -70,11 +70,22 @@ def subjects_of(spec: RunSpec) -> Subjects:
         return Subjects(sites=group, types=group, accepted=frozenset([group]))
     inputs = main_inputs(spec)
     subject = {role: source.subject or source.digest for role, source in inputs.items()}
-    # The first release's cluster named an upload by its digest in the bucket.
-    digests = [source.digest for source in inputs.values()]
+    others = [name for s in inputs.values() for name in (s.digest, *s.former_subjects)]
     counts = subject.get("counts", "")
     return Subjects(
         sites=subject.get("image", counts),
         types=counts,
-        accepted=frozenset([*subject.values(), *digests]),
+        accepted=frozenset([*subject.values(), *others]),
     )
+
+
+def inherit_subjects(
+    spec: RunSpec, earlier: RunSpec, continues: Callable[[Source, Source], bool]
+) -> None:
+    """Let the reviews of an ``earlier`` run apply to each input of ``spec`` that ``continues`` that run's."""
+    before = main_inputs(earlier)
+    for role, source in main_inputs(spec).items():
+        was = before.get(role)
+        if was and continues(was, source):
+            known_by = {was.subject or was.digest, *was.former_subjects}
+            source.former_subjects.extend(sorted(known_by - {source.subject, source.digest}))

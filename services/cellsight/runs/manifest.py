@@ -1,17 +1,14 @@
 """A run's manifest, which says where each of its results and stage outputs is."""
 
-import json
 from collections.abc import Mapping
-from pathlib import Path
 
 from google.protobuf import json_format
 from pydantic import BaseModel
 
-from cellsight.core.errors import InputError, reading
 from cellsight.runs.planner import Plan
 from cellsight.v1.tasks_pb2 import RunManifest, RunSpec, Source
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 
@@ -40,18 +37,16 @@ def dump_manifest(manifest: RunManifest) -> bytes:
     return json_format.MessageToJson(manifest, preserving_proto_field_name=True).encode()
 
 
-def parse_manifest(name: str | Path, content: bytes) -> RunManifest:
-    with reading(name, "a run's manifest"):
-        fields = json.loads(content)
-        if fields["format_version"] > FORMAT_VERSION:
-            raise InputError(name, "was stored by a later cellsight", "Upgrade cellsight")
-        return json_format.ParseDict(fields, RunManifest(), ignore_unknown_fields=True)
+def stored_spec(manifest: RunManifest) -> RunSpec:
+    """The spec that starts from a finished run's stage outputs, and so opens no input and no model."""
+    spec = RunSpec()
+    spec.CopyFrom(manifest.spec)
+    spec.stored.CopyFrom(manifest.stages)
+    return spec
 
 
 def review_spec(manifest: RunManifest, reviews: Source) -> RunSpec:
     """The spec that writes a finished run's results again, with these reviews."""
-    spec = RunSpec()
-    spec.CopyFrom(manifest.spec)
-    spec.stored.CopyFrom(manifest.stages)
+    spec = stored_spec(manifest)
     spec.reviews.CopyFrom(reviews)
     return spec

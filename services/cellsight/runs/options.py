@@ -6,7 +6,7 @@ and entry in run.json follow from that, and the tasks that its `Use` names get i
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -46,17 +46,21 @@ def _lower(value: Any) -> Any:
 
 
 def _as_path(value: str | Path | None) -> Path | None:
-    return None if value is None else Path(value)
+    """A blank is no path, though `Path` would take it for the working directory."""
+    return Path(value) if value else None
 
 
 _IS_PATH = AfterValidator(_as_path)
 _EXPRESSION = ("counts", "fastq")
 _PICTURE = Use(read_by=("ingest_picture",), needs=("image",), panel="Picture")
 _READING = Use(read_by=("ingest_counts",), needs=("counts",), panel="Counts")
-_QUALITY = Use(read_by=("assess_cells",), needs=_EXPRESSION, panel="Quality")
+_QUALITY = Use(
+    read_by=("assess_cells", "finish_cells", "upgrade_outputs"), needs=_EXPRESSION, panel="Quality"
+)
 _LANES = Use(read_by=("assess_cells",), needs=("counts",), panel="Lanes")
-_COMPARISON = Use(needs=("compare",), panel="Analysis", of_analysis=True)
-_ANALYSIS = Use(needs=_EXPRESSION, panel="Analysis", of_analysis=True)
+_MAP = Use(read_by=("map_cells",), needs=_EXPRESSION, panel="Analysis", of_analysis=True)
+_COMPARING = ("check_design", "compare_cells")
+_COMPARISON = Use(read_by=_COMPARING, needs=("compare",), panel="Analysis", of_analysis=True)
 
 File = Annotated[str | Path | None, _IS_PATH]
 Side = Annotated[int, Field(ge=1, le=100)]
@@ -79,7 +83,7 @@ class RunOptions(BaseModel):
     counts: File = Field(default=None, description="A count matrix: a file or a folder.")
     annotator: Annotated[str | Path | None, Use(needs=_EXPRESSION)] = Field(
         default=None,
-        description="atlas, pbmc, a bundle's folder or a CellTypist .pkl. Without one there are no types.",
+        description="atlas (the default), pbmc, a bundle's folder, a CellTypist .pkl, or none.",
     )
     detector: str | Path = Field(
         default="c1-ht", description="A built-in name or a bundle's folder."
@@ -91,13 +95,17 @@ class RunOptions(BaseModel):
     tissue: Annotated[
         str,
         BeforeValidator(_lower),
-        Use(read_by=("fit_correction",), needs=("annotator",), panel="Cell types"),
+        Use(read_by=("fit_correction",), needs=_EXPRESSION, panel="Cell types"),
     ] = Field(default="", description="Consider only the types that are found in this tissue.")
     batch_correction: Annotated[
         Correction, Use(read_by=("fit_correction",), panel="Cell types")
     ] = Field(default="auto", description="auto, none, cca, harmony or combat.")
     batch_key: Annotated[
-        str, Use(read_by=("assess_cells", "fit_correction", "call_doublets"), panel="Cell types")
+        str,
+        Use(
+            read_by=("assess_cells", "fit_correction", "score_doublets", "map_cells", *_COMPARING),
+            panel="Cell types",
+        ),
     ] = Field(default="", description="A column of batches, each checked and corrected on its own.")
     unknown_quota: Annotated[Decimal, Use(read_by=("join_labels",), panel="Cell types")] = Field(
         default=0,
@@ -130,10 +138,10 @@ class RunOptions(BaseModel):
     genes_in: Annotated[Orientation, _READING] = Field(
         default="", description="rows or columns, for a matrix whose names don't tell."
     )
-    umis: Annotated[bool | None, Use(read_by=("assess_cells", "call_doublets"), panel="Counts")] = (
-        Field(
-            default=None, description="Whether counts are of molecules; told from them by default."
-        )
+    umis: Annotated[
+        bool | None, Use(read_by=("assess_cells", "score_doublets"), panel="Counts")
+    ] = Field(
+        default=None, description="Whether counts are of molecules; told from them by default."
     )
     metadata: Annotated[File, Use(panel="Counts")] = Field(
         default=None, description="A table of more columns about the cells."
@@ -167,7 +175,7 @@ class RunOptions(BaseModel):
         default=None, ge=0, le=100, description="A fixed QC limit in percent; the paper's is 15."
     )
     doublet_rate: Annotated[
-        Decimal | None, Use(read_by=("call_doublets",), needs=_EXPRESSION, panel="Quality")
+        Decimal | None, Use(read_by=("score_doublets",), needs=_EXPRESSION, panel="Quality")
     ] = Field(
         default=None,
         gt=0,
@@ -188,15 +196,13 @@ class RunOptions(BaseModel):
     analysis: Annotated[bool, Use(panel="Analysis")] = Field(
         default=True, description="Doublets in droplets, UMAP, clusters and markers."
     )
-    resolution: Annotated[Decimal, _ANALYSIS] = Field(
+    resolution: Annotated[Decimal, _MAP] = Field(
         default=0.5, gt=0, le=20, description="Of the clusters: higher gives more; 0.5 by default."
     )
-    compare: Annotated[
-        str, Use(read_by=("assess_cells",), needs=_EXPRESSION, panel="Analysis", of_analysis=True)
-    ] = Field(default="", description="A column of conditions to compare within each cell type.")
-    baseline: Annotated[
-        str, Use(read_by=("assess_cells",), needs=("compare",), panel="Analysis", of_analysis=True)
-    ] = Field(
+    compare: Annotated[str, replace(_COMPARISON, needs=_EXPRESSION)] = Field(
+        default="", description="A column of conditions to compare within each cell type."
+    )
+    baseline: Annotated[str, _COMPARISON] = Field(
         default="",
         description="The condition that the others are compared with; the first by default.",
     )
@@ -206,13 +212,13 @@ class RunOptions(BaseModel):
     covariates: Annotated[Names, _COMPARISON] = Field(
         default=(), description="COLUMN[,COLUMN...] to adjust the comparison for."
     )
-    populations: Annotated[str, _ANALYSIS] = Field(
+    populations: Annotated[str, replace(_MAP, read_by=("map_cells", *_COMPARING))] = Field(
         default="", description="Compare and draw by this column: cluster, or your own labels."
     )
-    integration: Annotated[bool, _ANALYSIS] = Field(
+    integration: Annotated[bool, _MAP] = Field(
         default=True, description="Bring the samples together on the map."
     )
-    trajectory_root: Annotated[str, _ANALYSIS] = Field(
+    trajectory_root: Annotated[str, _MAP] = Field(
         default="", description="The type, or cluster, that pseudotime starts from."
     )
 
@@ -226,8 +232,9 @@ USES = {option: _use_of(option) for option in RunOptions.model_fields}
 PATH_OPTIONS = tuple(
     option for option, field in RunOptions.model_fields.items() if _IS_PATH in field.metadata
 )
-# As a value of --annotator.
+# Values of --annotator.
 NO_ANNOTATOR = "none"
+DEFAULT_ANNOTATOR = "atlas"
 MODEL_OPTIONS = ("detector", "annotator")
 ANALYSIS_OPTIONS = tuple(option for option, use in USES.items() if use.of_analysis)
 # Files, models and the sample's name have places of their own in a run's spec.
@@ -269,6 +276,8 @@ def _contradictions(options: RunOptions, present: set[str]) -> list[tuple[str, s
         faults.append(("min_genes", "is above the most genes allowed"))
     if options.max_mito is not None and 0 < options.max_mito < 1:
         faults.append(("max_mito", "is a percentage, so 15% is 15"))
+    if options.tissue and options.annotator == NO_ANNOTATOR:
+        faults.append(("tissue", "needs an annotator"))
     if not options.analysis:
         for option in (*ANALYSIS_OPTIONS, "doublet_rate"):
             if option in present:

@@ -1,85 +1,22 @@
 """Which tasks follow from those that are done. Both modes ask this one pure function."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from google.protobuf.message import Message
-
-from cellsight.core.digests import digest_of
 from cellsight.runs.identity import subjects_of
+from cellsight.runs.kinds import KINDS, kind_of, kind_of_key, task_key
 from cellsight.runs.task_options import options_for, options_of
 from cellsight.v1 import tasks_pb2 as pb
 
-
-class Kind(NamedTuple):
-    stage: str
-    doing: str
-    # Raise it whenever the same inputs would give other outputs. Reruns then do this kind of task
-    # again, with all that follow from it, and keep the rest.
-    version: int
-
-
-# Each kind of task is done by the function of that name in its stage's `stage.py`.
-KINDS = {
-    "ingest_picture": Kind("ingest", "Finding capture sites", version=2),
-    "ingest_counts": Kind("ingest", "Reading counts", version=2),
-    "plan_reads": Kind("ingest", "Listing reads", version=2),
-    "quantify_column": Kind("ingest", "Quantifying columns", version=2),
-    "merge_columns": Kind("ingest", "Merging columns", version=2),
-    "merge_samples": Kind("ingest", "Merging samples", version=2),
-    "detect_cells": Kind("doublets", "Detecting cells", version=2),
-    "call_sites": Kind("doublets", "Calling sites", version=2),
-    "assess_cells": Kind("expression", "Checking quality", version=3),
-    "fit_correction": Kind("expression", "Matching genes", version=3),
-    "draw_cells": Kind("imaging", "Drawing cells", version=2),
-    "classify_cells": Kind("annotation", "Classifying cells", version=2),
-    "join_labels": Kind("annotation", "Joining labels", version=2),
-    "call_doublets": Kind("expression", "Finding doublets", version=1),
-    "apply_reviews": Kind("expression", "Applying reviews", version=1),
-    "upgrade_labels": Kind("reporting", "Upgrading stored labels", version=1),
-    "write_results": Kind("reporting", "Writing results", version=3),
-    "write_report": Kind("reporting", "Analysing and reporting", version=2),
-}
-STAGES = tuple(dict.fromkeys(kind.stage for kind in KINDS.values()))
-# The kinds whose outputs are the users' results.
-WRITING_RESULTS = ("write_results", "write_report")
-_INCIDENTAL = ("location", "files", "seconds")
+# The version of what the stages store. Raise it when `migrations` must upgrade what they stored before.
+OUTPUTS_FORMAT = 1
+# The roles of the outputs on which no review bears.
+BEFORE_REVIEWS = ("sites", "calls", "counts", "cells", "plan", "labels", "doublets")
 
 FindDone = Callable[[str], pb.Done | None]
-
-
-def kind_of(task: pb.Task) -> str:
-    return str(task.WhichOneof("kind"))
-
-
-def kind_of_key(key: str) -> str:
-    return key.partition("-")[0]
-
-
-def clear_incidental(message: Message) -> None:
-    """Clear the fields that say where things lie and how long they took, at any depth."""
-    for descriptor, value in message.ListFields():
-        if descriptor.name in _INCIDENTAL:
-            message.ClearField(descriptor.name)
-        elif isinstance(value, Message):
-            clear_incidental(value)
-        elif descriptor.message_type and not descriptor.message_type.GetOptions().map_entry:
-            for item in value:
-                clear_incidental(item)
-
-
-def task_key(task: pb.Task) -> str:
-    """Derives from the task's inputs, model, settings and kind's version, and from nothing else."""
-    essence = pb.Task()
-    essence.CopyFrom(task)
-    essence.ClearField("key")
-    clear_incidental(essence)
-    kind = kind_of(task)
-    digest = digest_of(str(KINDS[kind].version), essence.SerializeToString(deterministic=True))
-    return f"{kind}-{digest[:24]}"
 
 
 def inputs_of(spec: pb.RunSpec) -> dict[str, pb.Source]:
@@ -97,8 +34,13 @@ def inputs_of(spec: pb.RunSpec) -> dict[str, pb.Source]:
         "tag_counts": spec.tag_counts,
         "assignments": spec.assignments,
         "reviews": spec.reviews,
-    } | {f"sample {member.name}": member for member in spec.members}
+    }
     return {role: source for role, source in inputs.items() if source.digest}
+
+
+def _only(outputs: pb.RunOutputs, *roles: str) -> pb.RunOutputs:
+    """Some roles' outputs, so that a task's key covers no more than the task reads."""
+    return pb.RunOutputs(**{r.name: made for r, made in outputs.ListFields() if r.name in roles})
 
 
 @dataclass
@@ -124,10 +66,10 @@ class _Waiting(Exception):  # noqa: N818
 
 
 class _Planner:
-    def __init__(self, spec: pb.RunSpec, find_done: FindDone) -> None:
+    def __init__(self, spec: pb.RunSpec, find_done: FindDone, plan: Plan) -> None:
         self.spec = pb.RunSpec()
         self.spec.CopyFrom(spec)
-        self.plan = Plan()
+        self.plan = plan
         self._find_done = find_done
 
     def offer(self, **kind: Any) -> pb.Done | None:
@@ -185,7 +127,10 @@ class _Planner:
 
     def labels(self, counts: pb.Done, cells: pb.Done) -> dict[str, pb.Done]:
         model = self.given("annotator")
-        plan = self.need(fit_correction=model | {"counts": counts.outputs, "cells": cells.outputs})
+        fit = self.given("annotator", "annotator_is_default")
+        plan = self.need(fit_correction=fit | {"counts": counts.outputs, "cells": cells.outputs})
+        if not plan.shards:
+            return {"plan": plan}
         draw = model | {"counts": counts.outputs, "plan": plan.outputs}
         shards = []
         for i in range(counts.shards):
@@ -195,7 +140,7 @@ class _Planner:
         join = {"plan": plan.outputs, "shards": self.outputs(shards)}
         return {"plan": plan, "labels": self.need(join_labels=join | model)}
 
-    def sample(self) -> dict[str, pb.Done]:
+    def sample(self) -> pb.RunOutputs:
         made: dict[str, pb.Done] = {}
         # Counts come first: they are quick to read, and the likelier of the two to be refused.
         for branch in (self.counts, self.picture):
@@ -210,53 +155,105 @@ class _Planner:
         assess = self.given("sample", "columns", "metadata", "attributes")
         assess |= self.given("tags", "tag_counts", "assignments")
         made["cells"] = self.need(assess_cells=assess | of("calls", "counts"))
+        options = options_of(self.spec)
+        if options.compare:
+            self.need(check_design=of("cells"))
         if self.spec.HasField("annotator"):
             made |= self.labels(made["counts"], made["cells"])
-        if "sites" not in made and options_of(self.spec).analysis:
-            made["cells"] = self.need(call_doublets=of("counts", "cells", "labels"))
-        return made
+        if "sites" not in made and options.analysis:
+            made["doublets"] = self.need(score_doublets=of("counts", "cells", "labels"))
+        return pb.RunOutputs(**of(*made))
 
-    def group(self) -> dict[str, pb.Done]:
-        merged = self.need(merge_samples=self.given("members", "cells_per_shard"))
-        return {"counts": merged, "cells": merged}
-
-    def stages(self) -> pb.StageOutputs:
-        """Everything that the results are written from. No review bears on any of it."""
+    def stored(self) -> pb.RunOutputs:
+        """What a finished run's stages left, in today's forms."""
         stored = self.spec.stored
-        outputs = dict(stored.outputs)
-        if not outputs:
-            made = self.group() if self.spec.members else self.sample()
-            outputs = {role: done.outputs for role, done in made.items()}
-        if stored.released_results:
-            upgrade = pb.UpgradeLabels(
-                labels=outputs["labels"],
-                annotator=self.spec.annotator,
-                results=stored.released_results,
-            )
-            outputs["labels"] = self.need(upgrade_labels=upgrade).outputs
-        stages = pb.StageOutputs(outputs=outputs, seconds=stored.seconds)
+        outputs = pb.RunOutputs()
+        outputs.CopyFrom(stored.outputs)
+        if stored.format_version == OUTPUTS_FORMAT:
+            return outputs
+        upgrade = {"inputs": stored.outputs, "files": stored.results, **self.given("annotator")}
+        done = self.need(upgrade_outputs=upgrade)
+        for file in done.checksums:
+            role, _, name = file.partition(".")
+            if role in outputs.DESCRIPTOR.fields_by_name:
+                getattr(outputs, role).files[name] = f"{done.outputs.location}/{file}"
+        return outputs
+
+    def finish(self, outputs: pb.RunOutputs) -> None:
+        """Add the final rows to ``outputs``."""
+        inputs = _only(outputs, "counts", "cells", "plan", "labels", "doublets")
+        finish = pb.FinishCells(inputs=inputs, **self.given("reviews"))
+        if finish.HasField("reviews"):
+            subjects = subjects_of(self.spec)
+            finish.subjects.extend(sorted(subjects.accepted))
+            finish.sites_subject = subjects.sites
+        outputs.rows.CopyFrom(self.need(finish_cells=finish).outputs)
+
+    def as_member(self) -> pb.NamedOutputs:
+        outputs = self.stored()
+        if not outputs.HasField("rows"):
+            self.finish(outputs)
+        outputs.ClearField("map")
+        outputs.ClearField("comparison")
+        return pb.NamedOutputs(name=self.spec.sample, outputs=outputs)
+
+    def study(self) -> pb.RunOutputs:
+        members = []
+        for member in self.spec.members:
+            with suppress(_Waiting):
+                members.append(_Planner(member.spec, self._find_done, self.plan).as_member())
+        if self.plan.ready:
+            raise _Waiting
+        of_counts = [
+            pb.NamedOutputs(name=m.name, outputs=_only(m.outputs, "counts")) for m in members
+        ]
+        counts, cells = self.outputs(
+            [
+                self.offer(merge_counts={"members": of_counts}),
+                self.offer(merge_cells={"members": members}),
+            ]
+        )
+        if options_of(self.spec).compare:
+            self.need(check_design={"cells": cells})
+        return pb.RunOutputs(counts=counts, cells=cells, labels=cells)
+
+    def seconds(self) -> dict[str, float]:
+        """The time that the done tasks took, by stage."""
+        seconds = defaultdict(float, self.spec.stored.seconds)
         for key, done in self.plan.done.items():
-            stages.seconds[KINDS[kind_of_key(key)].stage] += done.seconds
-        return stages
+            seconds[KINDS[kind_of_key(key)].stage] += done.seconds
+        return seconds
+
+    def before_reviews(self) -> pb.RunOutputs:
+        if self.spec.HasField("stored"):
+            return _only(self.stored(), *BEFORE_REVIEWS)
+        return self.study() if self.spec.members else self.sample()
+
+    def analyse(self, outputs: pb.RunOutputs) -> None:
+        """Add the map and the comparison to ``outputs``."""
+        roles = "counts", "cells", "labels", "rows", "map"
+        outputs.map.CopyFrom(self.need(map_cells={"inputs": _only(outputs, *roles)}).outputs)
+        comparison = self.need(compare_cells={"inputs": _only(outputs, *roles)})
+        outputs.comparison.CopyFrom(comparison.outputs)
 
     def whole(self) -> None:
-        stages = self.plan.stages = self.stages()
-        self.plan.spec = self.spec
-        write = pb.WriteResults(spec=self.spec, seconds=stages.seconds)
-        for role, outputs in stages.outputs.items():
-            getattr(write, role).CopyFrom(outputs)
-        if self.spec.HasField("reviews"):
-            subjects = sorted(subjects_of(self.spec).accepted)
-            apply = pb.ApplyReviews(cells=write.cells, reviews=self.spec.reviews, subjects=subjects)
-            write.cells.CopyFrom(self.need(apply_reviews=apply).outputs)
+        outputs = self.before_reviews()
+        stages = pb.StageOutputs(format_version=OUTPUTS_FORMAT, seconds=self.seconds())
+        self.finish(outputs)
+        stages.outputs.CopyFrom(outputs)
+        self.plan.spec, self.plan.stages = self.spec, stages
+        write = pb.WriteResults(spec=self.spec, inputs=outputs, seconds=self.seconds())
         self.plan.results = self.need(write_results=write).outputs
-        report = pb.WriteReport(inputs=write, results=self.plan.results)
+        if outputs.HasField("counts") and options_of(self.spec).analysis:
+            self.analyse(stages.outputs)
+        write = pb.WriteResults(spec=self.spec, inputs=stages.outputs, seconds=self.seconds())
+        report = pb.WriteReport(run=write, results=self.plan.results)
         self.plan.report = self.need(write_report=report).outputs
 
 
 def plan_run(spec: pb.RunSpec, find_done: FindDone) -> Plan:
     """The run's state, given a way to look up a task's done marker by its key."""
-    planner = _Planner(spec, find_done)
+    plan = Plan()
     with suppress(_Waiting):
-        planner.whole()
-    return planner.plan
+        _Planner(spec, find_done, plan).whole()
+    return plan

@@ -1,15 +1,13 @@
 """Reads corrected cell types from a table that was made in R or a spreadsheet."""
 
 from datetime import UTC, datetime
-from functools import partial
 
 import pandas as pd
 from pydantic import ValidationError
 
 from cellsight.core.errors import InputError, examples
 from cellsight.core.missing import blank_missing
-from cellsight.runs.artifacts.plan import read_labels
-from cellsight.runs.reviews import LONGEST_TYPE_NAME, Reviews, TypeDecision
+from cellsight.runs.reviews import LONGEST_TYPE_NAME, NothingNewError, Reviews, TypeDecision
 from cellsight.runs.sheets import column_key, read_sheet
 from cellsight.runs.stored import StoredRun
 
@@ -45,17 +43,7 @@ def _read(name: str, content: bytes, run: StoredRun) -> pd.DataFrame:
 
 def _present(run: StoredRun) -> pd.DataFrame:
     """Gives each cell's present ``cell_type``, ``best_guess`` and ``corrected_by``, by its id."""
-    cells = run.cells
-    source = cells
-    if run.has("labels"):
-        labels = read_labels(partial(run.file, "labels")).set_index("matrix_row")
-        source = labels.reindex(cells["matrix_row"]).set_axis(cells.index)
-    present = source.reindex(columns=["cell_type", *_SIGNS_OF_AGE]).astype(object).fillna("")
-    decided = run.reviews.about(run.subjects.accepted).types_in_force(cells["cell_id"])
-    is_decided = decided["cell_type"] != ""
-    present.loc[is_decided, "cell_type"] = decided["cell_type"]
-    present.loc[is_decided, "corrected_by"] = decided["reviewer"]
-    return present.set_axis(cells["cell_id"])
+    return run.cells.set_index("cell_id")[["cell_type", *_SIGNS_OF_AGE]]
 
 
 def _edits(name: str, rows: pd.DataFrame, copy: pd.DataFrame, run: StoredRun) -> pd.DataFrame:
@@ -100,7 +88,9 @@ def read_type_table(name: str, content: bytes, run: StoredRun) -> Reviews:
     if "best_guess" in table:
         rows = _edits(name, rows, table, run)
     if rows.empty:
-        raise InputError(name, "changes no cell's type", "Fill in or edit its column cell_type")
+        raise NothingNewError(
+            name, "changes no cell's type", "Fill in or edit its column cell_type"
+        )
 
     now = datetime.now(UTC)
     decisions = []

@@ -36,6 +36,10 @@ TypeName = Annotated[
 ]
 
 
+class NothingNewError(InputError):
+    """A review says only what its run already holds."""
+
+
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 

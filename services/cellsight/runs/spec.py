@@ -10,7 +10,7 @@ from cellsight.core.settings import Settings
 from cellsight.models.annotator.manifest import AnnotatorManifest
 from cellsight.models.detector.bundle import DetectorManifest
 from cellsight.models.format import Manifest, open_bundle
-from cellsight.runs.options import NO_ANNOTATOR, RunOptions
+from cellsight.runs.options import DEFAULT_ANNOTATOR, NO_ANNOTATOR, RunOptions
 from cellsight.runs.sources import pin
 from cellsight.runs.task_options import stored_options
 from cellsight.v1 import tasks_pb2 as pb
@@ -43,10 +43,12 @@ def base_spec(options: RunOptions, settings: Settings) -> pb.RunSpec:
 
 def _require_root(root: str, types: list[str] | None) -> None:
     """``types`` are the annotator's, and None in a run without one."""
-    if types is None and not root.isdecimal():
-        cause = "is a type, which needs --annotator"
+    if root.isdecimal():
+        return
+    if types is None:
+        cause = "is a type, which needs an annotator"
         raise InputError(f"--trajectory-root {root}", cause, "Give one, or a cluster's number")
-    if types is not None and root not in types:
+    if root not in types:
         remedy = f"Choose from {examples(types, 40)}"
         raise InputError(f"--trajectory-root {root}", "is not a type of the annotator", remedy)
 
@@ -83,8 +85,10 @@ def make_spec(
         threshold = options.threshold or manifest.threshold
         spec.options = stored_options(options.model_copy(update={"threshold": threshold}))
     types = None
-    if options.annotator and options.annotator != NO_ANNOTATOR:
-        source, manifest = pin_model(options.annotator, AnnotatorManifest)
+    if (options.counts or options.fastq) and options.annotator != NO_ANNOTATOR:
+        source, manifest = pin_model(options.annotator or DEFAULT_ANNOTATOR, AnnotatorManifest)
+        # To name a tissue is to ask for types.
+        spec.annotator_is_default = not (options.annotator or options.tissue)
         spec.annotator.CopyFrom(source)
         types = [*manifest.classes, *manifest.broader_types]
         if manifest.side:

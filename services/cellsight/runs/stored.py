@@ -7,21 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from cellsight.core.store import Store
-from cellsight.runs.artifacts.cells import CELLS
+from cellsight.runs.artifacts.final import ROWS
 from cellsight.runs.artifacts.tables import read_table
 from cellsight.runs.identity import Subjects, subjects_of
 from cellsight.runs.reviews import Reviews
-from cellsight.v1.tasks_pb2 import RunManifest, RunSpec, Source
-
-
-def as_member(cells_h5ad: Source, sample: RunSpec, reviews: Reviews) -> Source:
-    """A sample's finished results, as an input of its group."""
-    member = Source()
-    member.CopyFrom(cells_h5ad)
-    member.name = sample.sample
-    member.subject = subjects_of(sample).types
-    member.types_decided_at.extend(Reviews(cell_types=reviews.cell_types).times())
-    return member
+from cellsight.runs.workspace import key_of
+from cellsight.v1.tasks_pb2 import RunManifest, RunSpec
 
 
 @dataclass(frozen=True)
@@ -41,14 +32,14 @@ class StoredRun:
         return subjects_of(self.spec)
 
     def has(self, role: str) -> bool:
-        return role in self.manifest.stages.outputs
+        return self.manifest.stages.outputs.HasField(role)
 
     def file(self, role: str, name: str) -> Path:
-        """One of a stage's outputs. ``role`` is a field of `WriteResults`."""
-        location = self.manifest.stages.outputs[role].location
-        return self.store.download(f"{location}/{name}", self.scratch)
+        """One of a stage's outputs. ``role`` is a field of `RunOutputs`."""
+        artifacts = getattr(self.manifest.stages.outputs, role)
+        return self.store.download(key_of(artifacts, name), self.scratch)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """A row for each row of the results, before any review."""
-        return read_table(self.file("cells", CELLS))
+        """The final rows, with all reviews applied."""
+        return read_table(self.file("rows", ROWS))

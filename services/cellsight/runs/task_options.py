@@ -4,10 +4,9 @@ import json
 from types import SimpleNamespace
 from typing import cast
 
+from cellsight.runs.kinds import WRITING_RESULTS
 from cellsight.runs.options import SETTINGS, USES, RunOptions
 from cellsight.v1.tasks_pb2 import RunSpec
-
-_READ_EVERYTHING = ("write_results", "write_report")
 
 
 def stored_options(options: RunOptions) -> str:
@@ -21,7 +20,7 @@ def options_of(spec: RunSpec) -> RunOptions:
 
 
 def _read_by(kind: str) -> list[str]:
-    return [o for o in SETTINGS if kind in _READ_EVERYTHING or kind in USES[o].read_by]
+    return [o for o in SETTINGS if kind in WRITING_RESULTS or kind in USES[o].read_by]
 
 
 def options_for(kind: str, spec: RunSpec) -> str:

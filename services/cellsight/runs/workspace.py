@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,11 @@ from cellsight.v1.tasks_pb2 import Artifacts, Done, Source
 
 NOTES = "notes.json"
 _UPLOADS_AT_ONCE = 4
+
+
+def key_of(artifacts: Artifacts, name: str) -> str:
+    """Where the store has one of a task's outputs."""
+    return artifacts.files.get(name) or f"{artifacts.location}/{name}"
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,8 @@ class Workspace:
     options: RunOptions = field(default_factory=RunOptions)
     # For the task's marker.
     subject: str = ""
+    # Outputs that are other tasks' files and no copies: each one's key, by its name here.
+    links: dict[str, str] = field(default_factory=dict)
     _copies: dict[str, Path] = field(default_factory=dict)
     _stamps: list[tuple[Source, object]] = field(default_factory=list)
 
@@ -86,7 +94,13 @@ class Workspace:
                 )
 
     def file(self, artifacts: Artifacts, name: str) -> Path:
-        return self.runtime.store.download(f"{artifacts.location}/{name}", self.scratch)
+        return self.runtime.store.download(key_of(artifacts, name), self.scratch)
+
+    def find(self, artifacts: Artifacts, name: str) -> Path | None:
+        """A file that only some tasks of its kind write."""
+        with suppress(FileNotFoundError):
+            return self.file(artifacts, name) if artifacts.key else None
+        return None
 
     def folder(self, artifacts: Artifacts) -> Callable[[str], Path]:
         return lambda name: self.file(artifacts, name)
@@ -133,6 +147,7 @@ def _store_outputs(
             checksums = {file.name: stored.result() for file, stored in uploads.items()}
         finally:
             pool.shutdown(cancel_futures=True)
+    outputs.files.update(workspace.links)
     return Done(
         outputs=outputs, shards=workspace.shards, subject=workspace.subject, checksums=checksums
     )
@@ -150,11 +165,10 @@ def attempt(runtime: Runtime, prefix: str, key: str, work: Callable[[Workspace],
         try:
             with writing(runtime.scratch):
                 done = _store_outputs(runtime, outputs, Path(scratch), work)
-        except OutageError:
-            raise
         except Exception:
-            # A fault late in a file is found after its first shards were sent.
-            runtime.store.delete(outputs.location)
+            # A fault late in a file, or a store that fills up, is met after some shards were sent.
+            with suppress(OutageError):
+                runtime.store.delete(outputs.location)
             raise
     done.seconds = time.perf_counter() - started
     if runtime.store.create(f"{prefix}/done/{key}", done.SerializeToString()):

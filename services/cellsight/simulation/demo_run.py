@@ -6,8 +6,9 @@ from cellsight.core.errors import InputError
 from cellsight.core.progress import Progress
 from cellsight.core.settings import Settings, from_environment
 from cellsight.embedded.folder import open_out
-from cellsight.embedded.runs import RunResult, run_in
+from cellsight.embedded.runs import run_in
 from cellsight.runs.options import RunOptions
+from cellsight.runs.result import RunResult
 from cellsight.runs.spec import make_spec
 from cellsight.simulation.demo import WHAT_IS_SIMULATED, demo_inputs
 

@@ -1,5 +1,6 @@
 import datetime
 
+from cellsight.v1 import tasks_pb2 as _tasks_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -36,20 +37,22 @@ class Step(_message.Message):
     def __init__(self, name: _Optional[str] = ..., done: _Optional[int] = ..., total: _Optional[int] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("state", "message", "bad_input", "steps", "queue_position", "superseded")
+    __slots__ = ("state", "message", "bad_input", "steps", "queue_position", "superseded", "stale")
     STATE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     BAD_INPUT_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     QUEUE_POSITION_FIELD_NUMBER: _ClassVar[int]
     SUPERSEDED_FIELD_NUMBER: _ClassVar[int]
+    STALE_FIELD_NUMBER: _ClassVar[int]
     state: State
     message: str
     bad_input: bool
     steps: _containers.RepeatedCompositeFieldContainer[Step]
     queue_position: int
     superseded: bool
-    def __init__(self, state: _Optional[_Union[State, str]] = ..., message: _Optional[str] = ..., bad_input: _Optional[bool] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., queue_position: _Optional[int] = ..., superseded: _Optional[bool] = ...) -> None: ...
+    stale: bool
+    def __init__(self, state: _Optional[_Union[State, str]] = ..., message: _Optional[str] = ..., bad_input: _Optional[bool] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., queue_position: _Optional[int] = ..., superseded: _Optional[bool] = ..., stale: _Optional[bool] = ...) -> None: ...
 
 class Run(_message.Message):
     __slots__ = ("id", "sample", "created", "status")
@@ -128,7 +131,7 @@ class CheckUploadResponse(_message.Message):
     def __init__(self, bytes_checked: _Optional[int] = ...) -> None: ...
 
 class SubmitRunRequest(_message.Message):
-    __slots__ = ("options", "idempotency_key", "extend", "attributes", "member_runs")
+    __slots__ = ("options", "idempotency_key", "extend", "attributes", "member_runs", "sheet")
     class OptionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -148,12 +151,14 @@ class SubmitRunRequest(_message.Message):
     EXTEND_FIELD_NUMBER: _ClassVar[int]
     ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     MEMBER_RUNS_FIELD_NUMBER: _ClassVar[int]
+    SHEET_FIELD_NUMBER: _ClassVar[int]
     options: _containers.ScalarMap[str, str]
     idempotency_key: str
     extend: str
     attributes: _containers.ScalarMap[str, str]
     member_runs: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, options: _Optional[_Mapping[str, str]] = ..., idempotency_key: _Optional[str] = ..., extend: _Optional[str] = ..., attributes: _Optional[_Mapping[str, str]] = ..., member_runs: _Optional[_Iterable[str]] = ...) -> None: ...
+    sheet: _tasks_pb2.SheetPlace
+    def __init__(self, options: _Optional[_Mapping[str, str]] = ..., idempotency_key: _Optional[str] = ..., extend: _Optional[str] = ..., attributes: _Optional[_Mapping[str, str]] = ..., member_runs: _Optional[_Iterable[str]] = ..., sheet: _Optional[_Union[_tasks_pb2.SheetPlace, _Mapping]] = ...) -> None: ...
 
 class SubmitRunResponse(_message.Message):
     __slots__ = ("run",)

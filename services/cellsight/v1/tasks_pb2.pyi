@@ -17,28 +17,37 @@ class PinnedFile(_message.Message):
     def __init__(self, path: _Optional[str] = ..., size: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Source(_message.Message):
-    __slots__ = ("name", "location", "digest", "files", "subject", "types_decided_at")
+    __slots__ = ("name", "location", "digest", "files", "subject", "former_subjects")
     NAME_FIELD_NUMBER: _ClassVar[int]
     LOCATION_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     SUBJECT_FIELD_NUMBER: _ClassVar[int]
-    TYPES_DECIDED_AT_FIELD_NUMBER: _ClassVar[int]
+    FORMER_SUBJECTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     location: str
     digest: str
     files: _containers.RepeatedCompositeFieldContainer[PinnedFile]
     subject: str
-    types_decided_at: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., location: _Optional[str] = ..., digest: _Optional[str] = ..., files: _Optional[_Iterable[_Union[PinnedFile, _Mapping]]] = ..., subject: _Optional[str] = ..., types_decided_at: _Optional[_Iterable[str]] = ...) -> None: ...
+    former_subjects: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., location: _Optional[str] = ..., digest: _Optional[str] = ..., files: _Optional[_Iterable[_Union[PinnedFile, _Mapping]]] = ..., subject: _Optional[str] = ..., former_subjects: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Artifacts(_message.Message):
-    __slots__ = ("key", "location")
+    __slots__ = ("key", "location", "files")
+    class FilesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     KEY_FIELD_NUMBER: _ClassVar[int]
     LOCATION_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
     key: str
     location: str
-    def __init__(self, key: _Optional[str] = ..., location: _Optional[str] = ...) -> None: ...
+    files: _containers.ScalarMap[str, str]
+    def __init__(self, key: _Optional[str] = ..., location: _Optional[str] = ..., files: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class PictureInput(_message.Message):
     __slots__ = ("image", "template")
@@ -64,15 +73,32 @@ class ReadsInput(_message.Message):
     tx2gene: Source
     def __init__(self, fastq: _Optional[_Union[Source, _Mapping]] = ..., index: _Optional[_Union[Source, _Mapping]] = ..., tx2gene: _Optional[_Union[Source, _Mapping]] = ...) -> None: ...
 
+class RunOutputs(_message.Message):
+    __slots__ = ("sites", "calls", "counts", "cells", "plan", "labels", "doublets", "rows", "map", "comparison")
+    SITES_FIELD_NUMBER: _ClassVar[int]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    PLAN_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    DOUBLETS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    MAP_FIELD_NUMBER: _ClassVar[int]
+    COMPARISON_FIELD_NUMBER: _ClassVar[int]
+    sites: Artifacts
+    calls: Artifacts
+    counts: Artifacts
+    cells: Artifacts
+    plan: Artifacts
+    labels: Artifacts
+    doublets: Artifacts
+    rows: Artifacts
+    map: Artifacts
+    comparison: Artifacts
+    def __init__(self, sites: _Optional[_Union[Artifacts, _Mapping]] = ..., calls: _Optional[_Union[Artifacts, _Mapping]] = ..., counts: _Optional[_Union[Artifacts, _Mapping]] = ..., cells: _Optional[_Union[Artifacts, _Mapping]] = ..., plan: _Optional[_Union[Artifacts, _Mapping]] = ..., labels: _Optional[_Union[Artifacts, _Mapping]] = ..., doublets: _Optional[_Union[Artifacts, _Mapping]] = ..., rows: _Optional[_Union[Artifacts, _Mapping]] = ..., map: _Optional[_Union[Artifacts, _Mapping]] = ..., comparison: _Optional[_Union[Artifacts, _Mapping]] = ...) -> None: ...
+
 class StageOutputs(_message.Message):
-    __slots__ = ("outputs", "seconds", "released_results")
-    class OutputsEntry(_message.Message):
-        __slots__ = ("key", "value")
-        KEY_FIELD_NUMBER: _ClassVar[int]
-        VALUE_FIELD_NUMBER: _ClassVar[int]
-        key: str
-        value: Artifacts
-        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Artifacts, _Mapping]] = ...) -> None: ...
+    __slots__ = ("outputs", "seconds", "format_version", "results")
     class SecondsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -80,7 +106,7 @@ class StageOutputs(_message.Message):
         key: str
         value: float
         def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
-    class ReleasedResultsEntry(_message.Message):
+    class ResultsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -89,14 +115,42 @@ class StageOutputs(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
-    RELEASED_RESULTS_FIELD_NUMBER: _ClassVar[int]
-    outputs: _containers.MessageMap[str, Artifacts]
+    FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    outputs: RunOutputs
     seconds: _containers.ScalarMap[str, float]
-    released_results: _containers.ScalarMap[str, str]
-    def __init__(self, outputs: _Optional[_Mapping[str, Artifacts]] = ..., seconds: _Optional[_Mapping[str, float]] = ..., released_results: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    format_version: int
+    results: _containers.ScalarMap[str, str]
+    def __init__(self, outputs: _Optional[_Union[RunOutputs, _Mapping]] = ..., seconds: _Optional[_Mapping[str, float]] = ..., format_version: _Optional[int] = ..., results: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Member(_message.Message):
+    __slots__ = ("name", "digest", "subject", "types_decided_at", "spec", "input_bytes")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    TYPES_DECIDED_AT_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    INPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    digest: str
+    subject: str
+    types_decided_at: _containers.RepeatedScalarFieldContainer[str]
+    spec: RunSpec
+    input_bytes: int
+    def __init__(self, name: _Optional[str] = ..., digest: _Optional[str] = ..., subject: _Optional[str] = ..., types_decided_at: _Optional[_Iterable[str]] = ..., spec: _Optional[_Union[RunSpec, _Mapping]] = ..., input_bytes: _Optional[int] = ...) -> None: ...
+
+class SheetPlace(_message.Message):
+    __slots__ = ("folder", "study", "study_folder")
+    FOLDER_FIELD_NUMBER: _ClassVar[int]
+    STUDY_FIELD_NUMBER: _ClassVar[int]
+    STUDY_FOLDER_FIELD_NUMBER: _ClassVar[int]
+    folder: str
+    study: str
+    study_folder: str
+    def __init__(self, folder: _Optional[str] = ..., study: _Optional[str] = ..., study_folder: _Optional[str] = ...) -> None: ...
 
 class RunSpec(_message.Message):
-    __slots__ = ("sample", "picture", "counts", "reads", "columns", "metadata", "reviews", "detector", "annotator", "cells_per_shard", "crops_per_shard", "attributes", "members", "note", "options", "stored", "detector_card", "tags", "tag_counts", "assignments")
+    __slots__ = ("sample", "picture", "counts", "reads", "columns", "metadata", "reviews", "detector", "annotator", "cells_per_shard", "crops_per_shard", "attributes", "members", "note", "options", "stored", "detector_card", "tags", "tag_counts", "assignments", "sheet", "annotator_is_default")
     class AttributesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +178,8 @@ class RunSpec(_message.Message):
     TAGS_FIELD_NUMBER: _ClassVar[int]
     TAG_COUNTS_FIELD_NUMBER: _ClassVar[int]
     ASSIGNMENTS_FIELD_NUMBER: _ClassVar[int]
+    SHEET_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATOR_IS_DEFAULT_FIELD_NUMBER: _ClassVar[int]
     sample: str
     picture: PictureInput
     counts: CountsInput
@@ -136,7 +192,7 @@ class RunSpec(_message.Message):
     cells_per_shard: int
     crops_per_shard: int
     attributes: _containers.ScalarMap[str, str]
-    members: _containers.RepeatedCompositeFieldContainer[Source]
+    members: _containers.RepeatedCompositeFieldContainer[Member]
     note: str
     options: str
     stored: StageOutputs
@@ -144,7 +200,9 @@ class RunSpec(_message.Message):
     tags: Source
     tag_counts: Source
     assignments: Source
-    def __init__(self, sample: _Optional[str] = ..., picture: _Optional[_Union[PictureInput, _Mapping]] = ..., counts: _Optional[_Union[CountsInput, _Mapping]] = ..., reads: _Optional[_Union[ReadsInput, _Mapping]] = ..., columns: _Optional[_Union[Source, _Mapping]] = ..., metadata: _Optional[_Union[Source, _Mapping]] = ..., reviews: _Optional[_Union[Source, _Mapping]] = ..., detector: _Optional[_Union[Source, _Mapping]] = ..., annotator: _Optional[_Union[Source, _Mapping]] = ..., cells_per_shard: _Optional[int] = ..., crops_per_shard: _Optional[int] = ..., attributes: _Optional[_Mapping[str, str]] = ..., members: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., note: _Optional[str] = ..., options: _Optional[str] = ..., stored: _Optional[_Union[StageOutputs, _Mapping]] = ..., detector_card: _Optional[str] = ..., tags: _Optional[_Union[Source, _Mapping]] = ..., tag_counts: _Optional[_Union[Source, _Mapping]] = ..., assignments: _Optional[_Union[Source, _Mapping]] = ...) -> None: ...
+    sheet: SheetPlace
+    annotator_is_default: bool
+    def __init__(self, sample: _Optional[str] = ..., picture: _Optional[_Union[PictureInput, _Mapping]] = ..., counts: _Optional[_Union[CountsInput, _Mapping]] = ..., reads: _Optional[_Union[ReadsInput, _Mapping]] = ..., columns: _Optional[_Union[Source, _Mapping]] = ..., metadata: _Optional[_Union[Source, _Mapping]] = ..., reviews: _Optional[_Union[Source, _Mapping]] = ..., detector: _Optional[_Union[Source, _Mapping]] = ..., annotator: _Optional[_Union[Source, _Mapping]] = ..., cells_per_shard: _Optional[int] = ..., crops_per_shard: _Optional[int] = ..., attributes: _Optional[_Mapping[str, str]] = ..., members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., note: _Optional[str] = ..., options: _Optional[str] = ..., stored: _Optional[_Union[StageOutputs, _Mapping]] = ..., detector_card: _Optional[str] = ..., tags: _Optional[_Union[Source, _Mapping]] = ..., tag_counts: _Optional[_Union[Source, _Mapping]] = ..., assignments: _Optional[_Union[Source, _Mapping]] = ..., sheet: _Optional[_Union[SheetPlace, _Mapping]] = ..., annotator_is_default: _Optional[bool] = ...) -> None: ...
 
 class IngestPicture(_message.Message):
     __slots__ = ("picture", "crops_per_shard")
@@ -188,13 +246,25 @@ class MergeColumns(_message.Message):
     cells_per_shard: int
     def __init__(self, columns: _Optional[_Iterable[_Union[Artifacts, _Mapping]]] = ..., cells_per_shard: _Optional[int] = ...) -> None: ...
 
-class MergeSamples(_message.Message):
-    __slots__ = ("members", "cells_per_shard")
+class NamedOutputs(_message.Message):
+    __slots__ = ("name", "outputs")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    outputs: RunOutputs
+    def __init__(self, name: _Optional[str] = ..., outputs: _Optional[_Union[RunOutputs, _Mapping]] = ...) -> None: ...
+
+class MergeCounts(_message.Message):
+    __slots__ = ("members",)
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
-    CELLS_PER_SHARD_FIELD_NUMBER: _ClassVar[int]
-    members: _containers.RepeatedCompositeFieldContainer[Source]
-    cells_per_shard: int
-    def __init__(self, members: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., cells_per_shard: _Optional[int] = ...) -> None: ...
+    members: _containers.RepeatedCompositeFieldContainer[NamedOutputs]
+    def __init__(self, members: _Optional[_Iterable[_Union[NamedOutputs, _Mapping]]] = ...) -> None: ...
+
+class MergeCells(_message.Message):
+    __slots__ = ("members",)
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    members: _containers.RepeatedCompositeFieldContainer[NamedOutputs]
+    def __init__(self, members: _Optional[_Iterable[_Union[NamedOutputs, _Mapping]]] = ...) -> None: ...
 
 class DetectCells(_message.Message):
     __slots__ = ("sites", "shard", "detector")
@@ -244,14 +314,16 @@ class AssessCells(_message.Message):
     def __init__(self, sample: _Optional[str] = ..., calls: _Optional[_Union[Artifacts, _Mapping]] = ..., counts: _Optional[_Union[Artifacts, _Mapping]] = ..., columns: _Optional[_Union[Source, _Mapping]] = ..., metadata: _Optional[_Union[Source, _Mapping]] = ..., attributes: _Optional[_Mapping[str, str]] = ..., tags: _Optional[_Union[Source, _Mapping]] = ..., tag_counts: _Optional[_Union[Source, _Mapping]] = ..., assignments: _Optional[_Union[Source, _Mapping]] = ...) -> None: ...
 
 class FitCorrection(_message.Message):
-    __slots__ = ("counts", "cells", "annotator")
+    __slots__ = ("counts", "cells", "annotator", "annotator_is_default")
     COUNTS_FIELD_NUMBER: _ClassVar[int]
     CELLS_FIELD_NUMBER: _ClassVar[int]
     ANNOTATOR_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATOR_IS_DEFAULT_FIELD_NUMBER: _ClassVar[int]
     counts: Artifacts
     cells: Artifacts
     annotator: Source
-    def __init__(self, counts: _Optional[_Union[Artifacts, _Mapping]] = ..., cells: _Optional[_Union[Artifacts, _Mapping]] = ..., annotator: _Optional[_Union[Source, _Mapping]] = ...) -> None: ...
+    annotator_is_default: bool
+    def __init__(self, counts: _Optional[_Union[Artifacts, _Mapping]] = ..., cells: _Optional[_Union[Artifacts, _Mapping]] = ..., annotator: _Optional[_Union[Source, _Mapping]] = ..., annotator_is_default: _Optional[bool] = ...) -> None: ...
 
 class DrawCells(_message.Message):
     __slots__ = ("counts", "plan", "shard", "annotator")
@@ -283,7 +355,13 @@ class JoinLabels(_message.Message):
     annotator: Source
     def __init__(self, plan: _Optional[_Union[Artifacts, _Mapping]] = ..., shards: _Optional[_Iterable[_Union[Artifacts, _Mapping]]] = ..., annotator: _Optional[_Union[Source, _Mapping]] = ...) -> None: ...
 
-class CallDoublets(_message.Message):
+class CheckDesign(_message.Message):
+    __slots__ = ("cells",)
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    cells: Artifacts
+    def __init__(self, cells: _Optional[_Union[Artifacts, _Mapping]] = ...) -> None: ...
+
+class ScoreDoublets(_message.Message):
     __slots__ = ("counts", "cells", "labels")
     COUNTS_FIELD_NUMBER: _ClassVar[int]
     CELLS_FIELD_NUMBER: _ClassVar[int]
@@ -293,35 +371,49 @@ class CallDoublets(_message.Message):
     labels: Artifacts
     def __init__(self, counts: _Optional[_Union[Artifacts, _Mapping]] = ..., cells: _Optional[_Union[Artifacts, _Mapping]] = ..., labels: _Optional[_Union[Artifacts, _Mapping]] = ...) -> None: ...
 
-class ApplyReviews(_message.Message):
-    __slots__ = ("cells", "reviews", "subjects")
-    CELLS_FIELD_NUMBER: _ClassVar[int]
+class FinishCells(_message.Message):
+    __slots__ = ("inputs", "reviews", "subjects", "sites_subject")
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
     REVIEWS_FIELD_NUMBER: _ClassVar[int]
     SUBJECTS_FIELD_NUMBER: _ClassVar[int]
-    cells: Artifacts
+    SITES_SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    inputs: RunOutputs
     reviews: Source
     subjects: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, cells: _Optional[_Union[Artifacts, _Mapping]] = ..., reviews: _Optional[_Union[Source, _Mapping]] = ..., subjects: _Optional[_Iterable[str]] = ...) -> None: ...
+    sites_subject: str
+    def __init__(self, inputs: _Optional[_Union[RunOutputs, _Mapping]] = ..., reviews: _Optional[_Union[Source, _Mapping]] = ..., subjects: _Optional[_Iterable[str]] = ..., sites_subject: _Optional[str] = ...) -> None: ...
 
-class UpgradeLabels(_message.Message):
-    __slots__ = ("labels", "annotator", "results")
-    class ResultsEntry(_message.Message):
+class MapCells(_message.Message):
+    __slots__ = ("inputs",)
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    inputs: RunOutputs
+    def __init__(self, inputs: _Optional[_Union[RunOutputs, _Mapping]] = ...) -> None: ...
+
+class CompareCells(_message.Message):
+    __slots__ = ("inputs",)
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    inputs: RunOutputs
+    def __init__(self, inputs: _Optional[_Union[RunOutputs, _Mapping]] = ...) -> None: ...
+
+class UpgradeOutputs(_message.Message):
+    __slots__ = ("inputs", "annotator", "files")
+    class FilesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
-    LABELS_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
     ANNOTATOR_FIELD_NUMBER: _ClassVar[int]
-    RESULTS_FIELD_NUMBER: _ClassVar[int]
-    labels: Artifacts
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    inputs: RunOutputs
     annotator: Source
-    results: _containers.ScalarMap[str, str]
-    def __init__(self, labels: _Optional[_Union[Artifacts, _Mapping]] = ..., annotator: _Optional[_Union[Source, _Mapping]] = ..., results: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    files: _containers.ScalarMap[str, str]
+    def __init__(self, inputs: _Optional[_Union[RunOutputs, _Mapping]] = ..., annotator: _Optional[_Union[Source, _Mapping]] = ..., files: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class WriteResults(_message.Message):
-    __slots__ = ("spec", "sites", "calls", "counts", "cells", "plan", "labels", "seconds")
+    __slots__ = ("spec", "inputs", "seconds")
     class SecondsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -330,33 +422,23 @@ class WriteResults(_message.Message):
         value: float
         def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     SPEC_FIELD_NUMBER: _ClassVar[int]
-    SITES_FIELD_NUMBER: _ClassVar[int]
-    CALLS_FIELD_NUMBER: _ClassVar[int]
-    COUNTS_FIELD_NUMBER: _ClassVar[int]
-    CELLS_FIELD_NUMBER: _ClassVar[int]
-    PLAN_FIELD_NUMBER: _ClassVar[int]
-    LABELS_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     spec: RunSpec
-    sites: Artifacts
-    calls: Artifacts
-    counts: Artifacts
-    cells: Artifacts
-    plan: Artifacts
-    labels: Artifacts
+    inputs: RunOutputs
     seconds: _containers.ScalarMap[str, float]
-    def __init__(self, spec: _Optional[_Union[RunSpec, _Mapping]] = ..., sites: _Optional[_Union[Artifacts, _Mapping]] = ..., calls: _Optional[_Union[Artifacts, _Mapping]] = ..., counts: _Optional[_Union[Artifacts, _Mapping]] = ..., cells: _Optional[_Union[Artifacts, _Mapping]] = ..., plan: _Optional[_Union[Artifacts, _Mapping]] = ..., labels: _Optional[_Union[Artifacts, _Mapping]] = ..., seconds: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    def __init__(self, spec: _Optional[_Union[RunSpec, _Mapping]] = ..., inputs: _Optional[_Union[RunOutputs, _Mapping]] = ..., seconds: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class WriteReport(_message.Message):
-    __slots__ = ("inputs", "results")
-    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("run", "results")
+    RUN_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
-    inputs: WriteResults
+    run: WriteResults
     results: Artifacts
-    def __init__(self, inputs: _Optional[_Union[WriteResults, _Mapping]] = ..., results: _Optional[_Union[Artifacts, _Mapping]] = ...) -> None: ...
+    def __init__(self, run: _Optional[_Union[WriteResults, _Mapping]] = ..., results: _Optional[_Union[Artifacts, _Mapping]] = ...) -> None: ...
 
 class Task(_message.Message):
-    __slots__ = ("key", "options", "ingest_picture", "ingest_counts", "plan_reads", "quantify_column", "merge_columns", "detect_cells", "call_sites", "assess_cells", "fit_correction", "draw_cells", "classify_cells", "join_labels", "write_results", "write_report", "merge_samples", "call_doublets", "apply_reviews", "upgrade_labels")
+    __slots__ = ("key", "options", "ingest_picture", "ingest_counts", "plan_reads", "quantify_column", "merge_columns", "detect_cells", "call_sites", "assess_cells", "fit_correction", "draw_cells", "classify_cells", "join_labels", "write_results", "write_report", "merge_counts", "merge_cells", "check_design", "score_doublets", "finish_cells", "map_cells", "compare_cells", "upgrade_outputs")
     KEY_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     INGEST_PICTURE_FIELD_NUMBER: _ClassVar[int]
@@ -373,10 +455,14 @@ class Task(_message.Message):
     JOIN_LABELS_FIELD_NUMBER: _ClassVar[int]
     WRITE_RESULTS_FIELD_NUMBER: _ClassVar[int]
     WRITE_REPORT_FIELD_NUMBER: _ClassVar[int]
-    MERGE_SAMPLES_FIELD_NUMBER: _ClassVar[int]
-    CALL_DOUBLETS_FIELD_NUMBER: _ClassVar[int]
-    APPLY_REVIEWS_FIELD_NUMBER: _ClassVar[int]
-    UPGRADE_LABELS_FIELD_NUMBER: _ClassVar[int]
+    MERGE_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    MERGE_CELLS_FIELD_NUMBER: _ClassVar[int]
+    CHECK_DESIGN_FIELD_NUMBER: _ClassVar[int]
+    SCORE_DOUBLETS_FIELD_NUMBER: _ClassVar[int]
+    FINISH_CELLS_FIELD_NUMBER: _ClassVar[int]
+    MAP_CELLS_FIELD_NUMBER: _ClassVar[int]
+    COMPARE_CELLS_FIELD_NUMBER: _ClassVar[int]
+    UPGRADE_OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     key: str
     options: str
     ingest_picture: IngestPicture
@@ -393,11 +479,15 @@ class Task(_message.Message):
     join_labels: JoinLabels
     write_results: WriteResults
     write_report: WriteReport
-    merge_samples: MergeSamples
-    call_doublets: CallDoublets
-    apply_reviews: ApplyReviews
-    upgrade_labels: UpgradeLabels
-    def __init__(self, key: _Optional[str] = ..., options: _Optional[str] = ..., ingest_picture: _Optional[_Union[IngestPicture, _Mapping]] = ..., ingest_counts: _Optional[_Union[IngestCounts, _Mapping]] = ..., plan_reads: _Optional[_Union[PlanReads, _Mapping]] = ..., quantify_column: _Optional[_Union[QuantifyColumn, _Mapping]] = ..., merge_columns: _Optional[_Union[MergeColumns, _Mapping]] = ..., detect_cells: _Optional[_Union[DetectCells, _Mapping]] = ..., call_sites: _Optional[_Union[CallSites, _Mapping]] = ..., assess_cells: _Optional[_Union[AssessCells, _Mapping]] = ..., fit_correction: _Optional[_Union[FitCorrection, _Mapping]] = ..., draw_cells: _Optional[_Union[DrawCells, _Mapping]] = ..., classify_cells: _Optional[_Union[ClassifyCells, _Mapping]] = ..., join_labels: _Optional[_Union[JoinLabels, _Mapping]] = ..., write_results: _Optional[_Union[WriteResults, _Mapping]] = ..., write_report: _Optional[_Union[WriteReport, _Mapping]] = ..., merge_samples: _Optional[_Union[MergeSamples, _Mapping]] = ..., call_doublets: _Optional[_Union[CallDoublets, _Mapping]] = ..., apply_reviews: _Optional[_Union[ApplyReviews, _Mapping]] = ..., upgrade_labels: _Optional[_Union[UpgradeLabels, _Mapping]] = ...) -> None: ...
+    merge_counts: MergeCounts
+    merge_cells: MergeCells
+    check_design: CheckDesign
+    score_doublets: ScoreDoublets
+    finish_cells: FinishCells
+    map_cells: MapCells
+    compare_cells: CompareCells
+    upgrade_outputs: UpgradeOutputs
+    def __init__(self, key: _Optional[str] = ..., options: _Optional[str] = ..., ingest_picture: _Optional[_Union[IngestPicture, _Mapping]] = ..., ingest_counts: _Optional[_Union[IngestCounts, _Mapping]] = ..., plan_reads: _Optional[_Union[PlanReads, _Mapping]] = ..., quantify_column: _Optional[_Union[QuantifyColumn, _Mapping]] = ..., merge_columns: _Optional[_Union[MergeColumns, _Mapping]] = ..., detect_cells: _Optional[_Union[DetectCells, _Mapping]] = ..., call_sites: _Optional[_Union[CallSites, _Mapping]] = ..., assess_cells: _Optional[_Union[AssessCells, _Mapping]] = ..., fit_correction: _Optional[_Union[FitCorrection, _Mapping]] = ..., draw_cells: _Optional[_Union[DrawCells, _Mapping]] = ..., classify_cells: _Optional[_Union[ClassifyCells, _Mapping]] = ..., join_labels: _Optional[_Union[JoinLabels, _Mapping]] = ..., write_results: _Optional[_Union[WriteResults, _Mapping]] = ..., write_report: _Optional[_Union[WriteReport, _Mapping]] = ..., merge_counts: _Optional[_Union[MergeCounts, _Mapping]] = ..., merge_cells: _Optional[_Union[MergeCells, _Mapping]] = ..., check_design: _Optional[_Union[CheckDesign, _Mapping]] = ..., score_doublets: _Optional[_Union[ScoreDoublets, _Mapping]] = ..., finish_cells: _Optional[_Union[FinishCells, _Mapping]] = ..., map_cells: _Optional[_Union[MapCells, _Mapping]] = ..., compare_cells: _Optional[_Union[CompareCells, _Mapping]] = ..., upgrade_outputs: _Optional[_Union[UpgradeOutputs, _Mapping]] = ...) -> None: ...
 
 class Done(_message.Message):
     __slots__ = ("outputs", "shards", "seconds", "checksums", "subject")

@@ -17,7 +17,7 @@ from kafka.protocol.schemas import StructField
 
 from cellsight.cluster.settings import ClusterSettings
 from cellsight.core.errors import OutageError
-from cellsight.runs.planner import STAGES
+from cellsight.runs.kinds import STAGES
 
 EVENTS, INBOX, DEAD_LETTERS = "events", "inbox", "dead-letters"
 # Stages whose tasks can span a whole large sample, which get a second topic for those.

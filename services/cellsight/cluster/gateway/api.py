@@ -14,6 +14,7 @@ from pathlib import Path
 from cellsight.cluster import results
 from cellsight.cluster.adapters.calls import Caller
 from cellsight.cluster.gateway.admission import Admission
+from cellsight.cluster.gateway.studies import stale_members
 from cellsight.cluster.gateway.submissions import Submissions
 from cellsight.cluster.gateway.trainings import Trainings
 from cellsight.cluster.gateway.uploads import Uploads
@@ -22,6 +23,7 @@ from cellsight.cluster.models import EVERYONE, Registry, require_model_name
 from cellsight.cluster.runs import EpochId, RunId, Runs, RunState
 from cellsight.core import limits
 from cellsight.core.errors import ConflictError, InputError, OutageError
+from cellsight.studies.members import stale_notice
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.gateway_pb2_grpc import GatewayServiceServicer
 
@@ -44,6 +46,9 @@ class Gateway(GatewayServiceServicer):
 
     def _describe(self, state: RunState, *, with_steps: bool = True) -> api.Run:
         run = self.runs.describe(state, with_steps=with_steps)
+        if with_steps and state.end and (changed := stale_members(self.runs, state)):
+            run.status.stale = True
+            run.status.message = f"{run.status.message} {stale_notice(changed)}".strip()
         has_no_task_yet = run.status.state == api.STATE_RUNNING and not state.sent
         position = (
             self.admission.position(EpochId(state.run, state.number)) if has_no_task_yet else 0
@@ -125,10 +130,9 @@ class Gateway(GatewayServiceServicer):
         self, request: api.DownloadRunRequest, caller: Caller
     ) -> api.DownloadRunResponse:
         state = self.submissions.find(caller.lab, request.id)
-        if request.sites:
-            keys = results.site_downloads(self.runs.store, state.run.prefix, state.number)
-        else:
-            keys = self.runs.result_keys(state)
+        keys = {} if request.sites else self.runs.result_keys(state)
+        if request.sites and (standing := self.runs.standing(state)):
+            keys = results.site_downloads(self.runs.store, state.run.prefix, standing)
         if not keys:
             reason = state.end.message if state.end else ""
             cause = f"has no results ({reason})" if reason else "has no results yet"

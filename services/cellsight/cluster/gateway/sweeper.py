@@ -52,7 +52,7 @@ class Sweeper:
         elif state.end:
             self._runs.finish(state, state.end)
         elif state.waits_for_members:
-            self._submissions.start_group(state)
+            self._submissions.start_study(state)
         else:
             self._runs.advance(run)
             return state

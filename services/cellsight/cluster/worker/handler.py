@@ -23,7 +23,7 @@ from cellsight.cluster.runs import RunId, Runs, RunState, failure
 from cellsight.cluster.worker.executor import Executor, TaskCrashError
 from cellsight.core.errors import CellsightError, GridError, InputError, OutageError
 from cellsight.runs import outputs
-from cellsight.runs.planner import KINDS, kind_of, task_key
+from cellsight.runs.kinds import KINDS, kind_of, task_key
 from cellsight.runs.workspace import read_done
 from cellsight.v1.stages_pb2 import Delivery
 from cellsight.v1.state_pb2 import Attempt

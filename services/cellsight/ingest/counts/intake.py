@@ -26,6 +26,7 @@ from cellsight.runs.artifacts.counts import (
     ATTRIBUTES,
     OBS,
     POSITION,
+    CountFacts,
     write_cell_shards,
     write_shards,
 )
@@ -155,6 +156,13 @@ def store_counts(
         metrics["shard"] = write_cell_shards(work.out, _as_shards(chunks, cells_per_shard))
 
     notes.decisions.setdefault("umis", libraries.look_like_umis(metrics))
+    CountFacts(
+        name=name,
+        species=notes.decisions["species"],
+        is_counts=scale.kind != Kind.RELATIVE,
+        umis=notes.decisions["umis"],
+        n_empty_droplets=int(is_empty.sum()),
+    ).write(work.out)
     table = pd.concat([libraries.chip_sites(barcodes.tolist()), metrics], axis=1)
     write_table(work.out / OBS, table.assign(is_empty=False))
     write_table(work.out / ATTRIBUTES, attributes)

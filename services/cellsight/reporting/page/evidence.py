@@ -39,7 +39,7 @@ class Evidence:
 
 def _detected_boxes(run: Results) -> dict[str, dict[str, list[list[float]]]]:
     """Each site's ``counted`` boxes, and the ``uncounted`` ones that scored too low."""
-    table = read_table(run.work.file(run.task.calls, BOXES))
+    table = read_table(run.work.file(run.outputs.calls, BOXES))
     corners = table[CORNERS].to_numpy(float).round(2).tolist()
     boxes: dict[str, dict[str, list[list[float]]]] = {}
     for name, is_counted, box in zip(table["cell_id"], table["counted"], corners, strict=True):
@@ -70,8 +70,8 @@ def _listing(run: Results, analysis: Analysis, genes: list[str]) -> Listing:
 
 
 def collect_evidence(run: Results, analysis: Analysis) -> Evidence:
-    task = run.task
-    types = describe_types(analysis.table, run.shown_card, analysis.markers)
+    outputs = run.outputs
+    types = describe_types(analysis.table, run.card, analysis.markers)
     comparisons = figures.comparisons(analysis.differential)
     rankings = [
         *found_markers(analysis.markers, "cluster").values(),
@@ -80,15 +80,15 @@ def collect_evidence(run: Results, analysis: Analysis) -> Evidence:
     ]
     listing = _listing(run, analysis, best_first(rankings))
     evidence = Evidence(listing, dict(run.review_context), types, comparisons)
-    if run.shown_card:
-        evidence.is_calibrated = run.shown_card.calibrated
-    if run.card and run.card.side and task.HasField("labels"):
-        means = np.load(run.work.file(task.labels, MEAN_IMAGES))
+    if run.card:
+        evidence.is_calibrated = run.card.calibrated
+    if run.card and run.card.side and outputs.HasField("plan"):
+        means = np.load(run.work.file(outputs.labels, MEAN_IMAGES))
         present = analysis.table["cell_type"].value_counts().index
         evidence.gene_images = pictures.gene_images(run.card, means, present)
-    if task.HasField("sites"):
-        n_sites = len(read_table(run.work.file(task.sites, SITES)))
-        evidence.crops = pictures.crop_pictures(all_crops(run.work.folder(task.sites)), n_sites)
+    if outputs.HasField("sites"):
+        n_sites = len(read_table(run.work.file(outputs.sites, SITES)))
+        evidence.crops = pictures.crop_pictures(all_crops(run.work.folder(outputs.sites)), n_sites)
         evidence.boxes = _detected_boxes(run)
         evidence.reviewed_boxes = {name: one.boxes or [] for name, one in run.decisions.items()}
     return evidence

@@ -1,12 +1,21 @@
 """What the analysis gives, apart from the libraries that compute it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from cellsight.core.arrays import Floats, Ints
+from cellsight.runs.artifacts.final import FinalRows
+from cellsight.runs.artifacts.plan import read_arrays, write_arrays
+from cellsight.runs.artifacts.tables import read_table, write_table
+
+# The columns of the results that the map sets, and its arrays.
+_COLUMNS, _POINTS = "columns.table", "points.safetensors"
+_GRAPH_MATRICES = ("connectivities", "distances")
 
 # The `cell_type` of a comparison in a run that has no types.
 ALL_CELLS = "All cells"
@@ -82,3 +91,41 @@ class Analysis:
     differential: pd.DataFrame | None = None
     composition: pd.DataFrame | None = None
     shares: pd.DataFrame | None = None
+
+
+def _write_tables(folder: Path, analysis: Analysis, *names: str) -> None:
+    for name in names:
+        if (table := getattr(analysis, name)) is not None:
+            write_table(folder / f"{name}.table", table)
+
+
+def write_map(folder: Path, analysis: Analysis) -> None:
+    write_table(folder / _COLUMNS, analysis.table.filter(["cluster", "pseudotime"]))
+    _write_tables(folder, analysis, "markers")
+    points = {name: getattr(analysis, name) for name in ("umap", "components", "integrated")}
+    arrays = {name: values for name, values in points.items() if values is not None}
+    if analysis.graph:
+        arrays["n_neighbours"] = np.array([analysis.graph.n_neighbours])
+        for name in _GRAPH_MATRICES:
+            sparse.save_npz(folder / f"{name}.npz", getattr(analysis.graph, name), compressed=False)
+    write_arrays(folder / _POINTS, arrays)
+
+
+def write_comparison(folder: Path, analysis: Analysis) -> None:
+    _write_tables(folder, analysis, "differential", "composition", "shares")
+
+
+def read_analysis(run: FinalRows) -> Analysis:
+    """As much of it as the run's outputs have."""
+    work, outputs = run.work, run.outputs
+    if not outputs.HasField("map"):
+        return Analysis(run.table)
+    parts: dict[str, Any] = read_arrays(work.file(outputs.map, _POINTS))
+    if "n_neighbours" in parts:
+        matrices = [sparse.load_npz(work.file(outputs.map, f"{n}.npz")) for n in _GRAPH_MATRICES]
+        parts["graph"] = NeighbourGraph(matrices[0], matrices[1], parts.pop("n_neighbours").item())
+    stored_by = dict.fromkeys(["differential", "composition", "shares"], outputs.comparison)
+    for name, artifacts in {"markers": outputs.map, **stored_by}.items():
+        if path := work.find(artifacts, f"{name}.table"):
+            parts[name] = read_table(path)
+    return Analysis(run.table.assign(**read_table(work.file(outputs.map, _COLUMNS))), **parts)

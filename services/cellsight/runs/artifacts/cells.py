@@ -9,12 +9,15 @@ from cellsight.core.errors import InputError, examples
 
 CELLS = "cells.table"
 USER_COLUMNS = "columns.table"
+DOUBLET_CHANCES = "doublets.npy"
 PASS = "pass"
 # The faults for which a cell's type can make allowance.
 LOW_GENES = "low_genes"
 HIGH_MITO = "high_mito"
-# The column that numbers the groups of rows which share their QC limits. The first release stored none.
+# The column that numbers the groups of rows which share their QC limits.
 QC_GROUP = "qc_group"
+# Its value for a row whose QC is settled, so that its type makes no further allowance.
+NO_QC_GROUP = -1
 
 
 def as_text(column: "pd.Series[Any]") -> "pd.Series[str]":

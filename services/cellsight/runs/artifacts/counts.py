@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 from scipy import sparse
 
 from cellsight.core.arrays import Array, Floats, Ints
@@ -16,6 +17,7 @@ from cellsight.runs.artifacts.barcodes import StoredBarcodes
 from cellsight.runs.artifacts.tables import column_titles, read_table, write_table
 
 OBS = "obs.table"
+FACTS = "facts.json"
 GENES = "genes.table"
 ATTRIBUTES = "attributes.table"
 # A library's row in the input. The table has this column only if empty droplets were set apart.
@@ -24,7 +26,7 @@ POSITION = "position"
 SPECIES_SHARES = {species: f"pct_{species}" for species in SPECIES}
 # Every row of the input is in the first kind of shard. If some are empty droplets, the second kind
 # has the libraries again without them.
-_SHARD = "shard-{}.arrays"
+SHARD = "shard-{}.arrays"
 _CELL_SHARD = "cells-{}.arrays"
 _EXACT_IN_SINGLE_PRECISION = 2**24
 
@@ -116,7 +118,7 @@ def write_shards(
     members = _species_members(genes)
     metrics = []
     for shard, matrix in enumerate(read_ahead(shards)):
-        path = folder / _SHARD.format(shard)
+        path = folder / SHARD.format(shard)
         whole = _write_shard(path, matrix)
         on_written(path)
         counted = matrix if is_gene.all() else matrix[:, is_gene]
@@ -135,11 +137,31 @@ def write_cell_shards(folder: Path, shards: Iterable[sparse.csr_array]) -> Ints:
     return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
 
 
+class CountFacts(BaseModel):
+    """What later tasks must know of the counts as a whole."""
+
+    # What messages call the input.
+    name: str
+    species: str = ""
+    # False for values that are scaled, as TPM or FPKM are.
+    is_counts: bool = True
+    # Whether they look like counts of molecules, and not of reads.
+    umis: bool = False
+    n_empty_droplets: int = 0
+
+    def write(self, folder: Path) -> None:
+        (folder / FACTS).write_text(self.model_dump_json(), encoding="utf-8")
+
+
 class StoredCounts:
     """Reads what `write_shards` wrote, given a way to fetch each file by name."""
 
     def __init__(self, file: Callable[[str], Path]) -> None:
         self._file = file
+
+    @cached_property
+    def facts(self) -> CountFacts:
+        return CountFacts.model_validate_json(self._file(FACTS).read_bytes())
 
     @cached_property
     def genes(self) -> pd.DataFrame:
@@ -148,10 +170,7 @@ class StoredCounts:
 
     @cached_property
     def obs(self) -> pd.DataFrame:
-        """``cell_id``, ``shard`` and the metrics, a row for each row of the matrix.
-
-        ``is_empty`` is true only in what the first release stored, which kept empty droplets here.
-        """
+        """``cell_id``, ``shard`` and the metrics, a row for each row of the matrix."""
         return read_table(self._file(OBS))
 
     @cached_property
@@ -177,12 +196,15 @@ class StoredCounts:
     def barcode_chunks(self, barcodes: StoredBarcodes) -> Iterator[sparse.csr_array]:
         """The counts of all ``barcodes``, a shard at a time."""
         n_shards = int(barcodes.metrics["shard"].max()) + 1
-        return (_read_shard(self._file(_SHARD.format(shard))) for shard in range(n_shards))
+        return (_read_shard(self._file(SHARD.format(shard))) for shard in range(n_shards))
+
+    def shard_name(self, shard: int) -> str:
+        """The file that holds one shard of the rows of `obs`."""
+        return (_CELL_SHARD if self._has_droplets_apart else SHARD).format(shard)
 
     def shard(self, shard: int, rows: Ints | None = None) -> sparse.csr_array:
         """One shard's counts (cells, features), or those of some of its ascending ``rows``."""
-        name = _CELL_SHARD if self._has_droplets_apart else _SHARD
-        return _read_shard(self._file(name.format(shard)), rows)
+        return _read_shard(self._file(self.shard_name(shard)), rows)
 
     def chunks(self, rows: Ints | None = None) -> Iterator[sparse.csr_array]:
         """All rows, or those in the ascending ``rows``, a shard at a time."""

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import safetensors.numpy
+from pydantic import BaseModel
 
 from cellsight.core.arrays import Bools, Ints
 from cellsight.models.annotator.card import ModelCard
-from cellsight.models.annotator.protocol import UNKNOWN, Arrays, Labels
+from cellsight.models.annotator.protocol import Arrays, Labels
 from cellsight.runs.artifacts.tables import read_table, write_table
 
 # Of fit_correction.
@@ -27,8 +28,21 @@ LABELS = "labels.table"
 PROBABILITIES = "labels.npy"
 MEAN_IMAGES = "mean-images.npy"
 CARD = "card.json"
-# Among the decisions of those tasks: the sample's species, by which each opens the same model.
-SPECIES = "species"
+# Of fit_correction and draw_cells.
+FACTS = "facts.json"
+
+
+class PlanFacts(BaseModel):
+    """What the later tasks need to open the same model as the first."""
+
+    species: str
+
+    def write(self, folder: Path) -> None:
+        (folder / FACTS).write_text(self.model_dump_json(), encoding="utf-8")
+
+    @staticmethod
+    def read(file: Callable[[str], Path]) -> "PlanFacts":
+        return PlanFacts.model_validate_json(file(FACTS).read_bytes())
 
 
 def write_plan(folder: Path, plan: Arrays) -> None:
@@ -78,17 +92,7 @@ def write_labels(folder: Path, libraries: Ints, labels: Labels, card: ModelCard)
 
 def read_labels(file: Callable[[str], Path]) -> pd.DataFrame:
     """``matrix_row``, and the fields of `Labels` but for the probabilities."""
-    table = read_table(file(LABELS))
-    if "cell_type" in table:
-        return table
-    # The first version of the table held only the reason why a cell is Unknown.
-    named = table["unknown"] == ""
-    return table.assign(
-        cell_type=table["best_guess"].where(named, UNKNOWN),
-        cell_type_confidence=table["confidence"].where(named),
-        unknown_because=table["unknown"],
-        small_by_nature=False,
-    )
+    return read_table(file(LABELS))
 
 
 def read_card(file: Callable[[str], Path]) -> ModelCard:

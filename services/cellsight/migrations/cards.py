@@ -1,4 +1,4 @@
-"""The task that gives the first release's labels a model card, though their model may be gone.
+"""Gives the first release's labels a model card, though their model may be gone.
 
 That release kept what a card holds only in its results: the classes and their ontology ids in
 cells.h5ad, and the markers in report.html. Whatever the user has deleted of those is done without.
@@ -17,9 +17,9 @@ from anndata.io import read_elem
 
 from cellsight.models.annotator.card import CellType, ModelCard
 from cellsight.runs import outputs
-from cellsight.runs.artifacts.plan import CARD, LABELS, MEAN_IMAGES, PROBABILITIES, read_labels
+from cellsight.runs.artifacts.plan import MEAN_IMAGES, PROBABILITIES, read_labels
 from cellsight.runs.workspace import Workspace
-from cellsight.v1.tasks_pb2 import UpgradeLabels
+from cellsight.v1.tasks_pb2 import UpgradeOutputs
 
 _REPORT_DATA = re.compile(r'<script type="application/json" id="data">(.*?)</script>', re.DOTALL)
 _CORRECTIONS = {
@@ -30,10 +30,10 @@ _CORRECTIONS = {
 }
 
 
-def _result(task: UpgradeLabels, work: Workspace, name: str) -> Path | None:
+def _result(task: UpgradeOutputs, work: Workspace, name: str) -> Path | None:
     with suppress(FileNotFoundError):
-        if name in task.results:
-            return work.runtime.store.download(task.results[name], work.scratch)
+        if name in task.files:
+            return work.runtime.store.download(task.files[name], work.scratch)
     return None
 
 
@@ -46,10 +46,10 @@ def _classes_and_ids(h5ad: Path) -> tuple[list[str], dict[str, str]]:
     return classes, dict(zip(pairs["name"], pairs["term"], strict=True))
 
 
-def _classes_of_best_guesses(task: UpgradeLabels, work: Workspace) -> list[str]:
+def _classes_of_best_guesses(task: UpgradeOutputs, work: Workspace) -> list[str]:
     """A class that was no cell's best guess has lost its name."""
-    probabilities = np.load(work.file(task.labels, PROBABILITIES))
-    guesses = read_labels(work.folder(task.labels))["best_guess"]
+    probabilities = np.load(work.file(task.inputs.labels, PROBABILITIES))
+    guesses = read_labels(work.folder(task.inputs.labels))["best_guess"]
     names = dict(zip(probabilities.argmax(axis=1).tolist(), guesses, strict=True))
     return [names.get(i, f"class {i + 1}") for i in range(probabilities.shape[1])]
 
@@ -68,21 +68,21 @@ def _methods(name: str, record: dict[str, Any]) -> str:
     )
 
 
-def upgrade_labels(task: UpgradeLabels, work: Workspace) -> None:
+def recovered_card(task: UpgradeOutputs, work: Workspace) -> ModelCard:
     run_json = _result(task, work, outputs.RUN_JSON)
     record = json.loads(run_json.read_bytes()) if run_json else {}
     model = record.get("models", {}).get("annotator", {"name": task.annotator.name})
     h5ad = _result(task, work, outputs.CELLS_H5AD)
     classes, ids = _classes_and_ids(h5ad) if h5ad else (_classes_of_best_guesses(task, work), {})
 
-    side = np.load(work.file(task.labels, MEAN_IMAGES)).shape[-1]
+    side = np.load(work.file(task.inputs.labels, MEAN_IMAGES)).shape[-1]
     markers: dict[str, list[str]] = {}
     marker_pixels: dict[str, int] = {}
     for image in _gene_images(_result(task, work, outputs.REPORT)):
         markers[image["type"]] = [gene for gene, _, _ in image["markers"]]
         marker_pixels |= {gene: row * side + column for gene, row, column in image["markers"]}
 
-    card = ModelCard(
+    return ModelCard(
         name=model["name"],
         description=model.get("description", ""),
         preset=model.get("preset", ""),
@@ -96,7 +96,3 @@ def upgrade_labels(task: UpgradeLabels, work: Workspace) -> None:
         marker_pixels=marker_pixels,
         methods=_methods(model["name"], record),
     )
-    (work.out / CARD).write_text(card.model_dump_json(), encoding="utf-8")
-    for name in (LABELS, PROBABILITIES, MEAN_IMAGES):
-        work.keep(task.labels, name)
-    work.notes = work.notes_of(task.labels)

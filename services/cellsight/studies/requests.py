@@ -5,9 +5,10 @@ from typing import Any
 
 from cellsight.runs.options import RunOptions
 from cellsight.runs.samplesheet import SampleSheet
+from cellsight.studies.index import places_in
 from cellsight.v1.gateway_pb2 import SubmitRunRequest
 
-_JOINERS = {"grid": "x", "margins": ","}
+_JOINERS = {"grid": "x", "margins": ",", "covariates": ","}
 
 
 def _spelt(option: str, value: Any) -> str:
@@ -24,13 +25,18 @@ def as_text(options: RunOptions | Mapping[str, Any]) -> dict[str, str]:
 
 def submit_sheet(sheet: SampleSheet, submit: Callable[[SubmitRunRequest], str]) -> dict[str, str]:
     """Each row's and group's folder name with its run's id, which ``submit`` gives or leaves blank."""
+    places = places_in(sheet)
     run_of_sample = {}
     for row in sheet.rows:
-        request = SubmitRunRequest(options=as_text(row.options), attributes=row.attributes)
+        request = SubmitRunRequest(
+            options=as_text(row.options), attributes=row.attributes, sheet=places[row.folder]
+        )
         run_of_sample[row.options.sample] = submit(request)
     runs = {row.folder: run_of_sample[row.options.sample] for row in sheet.rows}
     for group in sheet.groups:
         members = [run_of_sample[name] for name in group.members]
-        request = SubmitRunRequest(options=as_text(group.options), member_runs=members)
+        request = SubmitRunRequest(
+            options=as_text(group.options), member_runs=members, sheet=places[group.folder]
+        )
         runs[group.folder] = submit(request) if all(members) else ""
     return runs

@@ -1,16 +1,15 @@
-"""The table of results, with the columns of the public contract."""
+"""Lays the annotator's labels over the assessed cells."""
 
-import numpy as np
 import pandas as pd
 
-from cellsight.core.arrays import Floats, Ints
+from cellsight.core.arrays import Ints
 from cellsight.core.chip.sites import SINGLET
 from cellsight.core.notes import Notes
 from cellsight.core.qc_limits import Limits
+from cellsight.expression.type_limits import qc_by_type
 from cellsight.models.annotator.card import ModelCard
 from cellsight.models.annotator.protocol import UNKNOWN
-from cellsight.reporting.type_limits import qc_by_type
-from cellsight.runs.artifacts.cells import PASS
+from cellsight.runs.artifacts.cells import NO_QC_GROUP, PASS, QC_GROUP
 from cellsight.runs.columns import with_blanks
 
 
@@ -36,7 +35,8 @@ def labelled(
     Their QC allows for their types, but for the limits that the user ``fixed``.
     """
     own = labels.set_index("matrix_row").reindex(cells["matrix_row"]).set_axis(cells.index)
-    qc = qc_by_type(cells, own, card, fixed, notes)
+    is_settled = (cells[QC_GROUP] == NO_QC_GROUP).all()
+    qc = cells["qc"] if is_settled else qc_by_type(cells, own, card, fixed, notes)
     named = (qc == PASS) & own["best_guess"].notna()
     cell_type = own["cell_type"].where(named, "")
     return with_blanks(cells).assign(
@@ -50,14 +50,3 @@ def labelled(
         broad_type=cell_type.map({**card.broad_types, UNKNOWN: UNKNOWN, "": ""}),
         unknown_because=own["unknown_because"].where(named, ""),
     )
-
-
-def row_probabilities(cells: pd.DataFrame, labels: pd.DataFrame, probabilities: Floats) -> Floats:
-    """(rows, classes) for each row of the results, and NaN where it has none."""
-    place = pd.Index(labels["matrix_row"]).get_indexer(pd.Index(cells["matrix_row"]))
-    if np.array_equal(place, np.arange(len(probabilities))):
-        # The usual case, in which a million cells are spared a copy.
-        return probabilities
-    values = np.full((len(place), probabilities.shape[1]), np.nan, np.float32)
-    values[place >= 0] = probabilities[place[place >= 0]]
-    return values

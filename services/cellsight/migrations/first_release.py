@@ -9,12 +9,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from cellsight.core.digests import digest_of
+from cellsight.migrations.v1.released_pb2 import Released
+from cellsight.runs.kinds import KINDS, clear_incidental, kind_of_key
 from cellsight.runs.manifest import FORMAT_VERSION, DetectorCard
 from cellsight.runs.options import RunOptions
-from cellsight.runs.planner import KINDS, FindDone, clear_incidental, inputs_of, kind_of_key
+from cellsight.runs.planner import FindDone, inputs_of
 from cellsight.runs.task_options import stored_options
 from cellsight.v1 import tasks_pb2 as pb
-from cellsight.v1.tasks_released_pb2 import Released
 
 # Where its cluster kept an upload, under the digest that the file has on a laptop.
 _UPLOAD = re.compile(r"uploads/[^/]+/(?P<digest>[0-9a-f]{64})/[^/]+")
@@ -154,11 +155,12 @@ class ReleasedPlan:
             tasks=list(self._done),
         )
         for role, done in self._stages.items():
-            manifest.stages.outputs[role].CopyFrom(done.outputs)
+            getattr(manifest.stages.outputs, role).CopyFrom(done.outputs)
         for key, done in self._done.items():
-            manifest.stages.seconds[KINDS[kind_of_key(key)].stage] += done.seconds
-        if "labels" in self._stages:
-            manifest.stages.released_results.update(results)
+            # Of its kinds of task, only the merging of samples has gone.
+            kind = KINDS.get(kind_of_key(key), KINDS["merge_counts"])
+            manifest.stages.seconds[kind.stage] += done.seconds
+        manifest.stages.results.update(results)
         if run_json and "sites" in self._stages:
             detector = DetectorCard.model_validate(json.loads(run_json)["models"]["detector"])
             manifest.spec.detector_card = detector.model_dump_json()

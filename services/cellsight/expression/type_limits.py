@@ -41,7 +41,7 @@ def qc_by_type(
     readmitted = pd.Series(data=False, index=cells.index)
     if fixed.min_genes is None:
         readmitted |= (qc == LOW_GENES) & labels["small_by_nature"].eq(True)
-    if fixed.max_mito is None and QC_GROUP in cells and (qc == HIGH_MITO).any():
+    if fixed.max_mito is None and (qc == HIGH_MITO).any():
         readmitted |= (qc == HIGH_MITO) & _usual_mito(cells, labels, card)
     if readmitted.any():
         lineages = labels["cell_type"][readmitted].map(card.broad_types)

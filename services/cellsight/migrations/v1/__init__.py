@@ -1,0 +1,1 @@
+"""The messages of earlier releases, which `make protos` generates."""

@@ -1,0 +1,1 @@
+"""Sample sheets and their studies, in pure functions that both modes share."""
