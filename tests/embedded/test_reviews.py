@@ -180,7 +180,7 @@ def test_a_review_that_is_interrupted_changes_nothing(out, tmp_path):
     table = types_table(tmp_path / "types.csv", {of_type(out, "B")[0]: "NK"})
     before = snapshot(out)
     with pytest.raises(KeyboardInterrupt):
-        apply_review(table, out, "Lin", Steps(("Analysing and reporting", 0)))
+        apply_review(table, out, "Lin", Steps(("Writing the report", 0)))
     assert snapshot(out) == before
 
 

@@ -47,11 +47,11 @@ def empty(path):
 
 def test_the_manifest_says_where_everything_is(out):
     manifest = json.loads(hidden(out, "manifest.json").read_text())
-    assert manifest["format_version"] == 1
+    assert manifest["format_version"] == 2
     results = {(out / ".cellsight" / key).resolve() for key in manifest["results"].values()}
     assert results == set(out.resolve().glob("[!.]*"))
     stages = manifest["stages"]["outputs"]
-    assert set(stages) == {"counts", "cells", "plan", "labels"}
+    assert set(stages) == {"counts", "cells", "plan", "labels", "rows"}
     assert hidden(out, f"{stages['labels']['location']}/card.json").is_file()
 
 
@@ -70,7 +70,7 @@ def test_a_missing_or_damaged_file_is_made_again(out, pattern, damage, redone):
     damage(hidden(out, pattern))
     steps = Steps()
     cellsight.run(out=out, progress=steps, **OPTIONS)
-    assert steps.seen == {*redone, "Writing results", "Analysing and reporting"}
+    assert steps.seen == ({*redone, "Writing results", "Writing the report"} if redone else set())
     pd.testing.assert_frame_equal(cells_in(out), before)
 
 

@@ -70,8 +70,8 @@ def test_a_lineages_limit_admits_no_other_cell(outlier):
     assert results([outlier, *MONOCYTES, *B_CELLS])["qc"][0] == outlier["qc"]
 
 
-def test_a_stored_run_without_qc_groups_keeps_its_qc():
-    rows = pd.DataFrame(MONOCYTES + B_CELLS).drop(columns="qc_group")
+def test_a_stored_run_whose_qc_is_settled_keeps_it():
+    rows = pd.DataFrame(MONOCYTES + B_CELLS).assign(qc_group=-1)
     assert list(results(rows)["qc"]) == list(rows["qc"])
 
 

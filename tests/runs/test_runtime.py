@@ -53,6 +53,10 @@ def finish(spec):
     return set(done)
 
 
+LABELLING = "fit_correction draw_cells classify_cells join_labels"
+FINISHING = "finish_cells map_cells compare_cells"
+
+
 def full_spec():
     return pb.RunSpec(
         picture={"image": {"digest": "picture"}},
@@ -68,14 +72,14 @@ def full_spec():
         ({"counts": {"matrix": {"location": "/moved"}}}, ""),
         (
             {"options": '{"threshold": 0.5}'},
-            "call_sites assess_cells fit_correction draw_cells classify_cells join_labels",
+            f"call_sites assess_cells {LABELLING} {FINISHING}",
         ),
         (
             {"annotator": {"digest": "other"}},
-            "fit_correction draw_cells classify_cells join_labels",
+            f"{LABELLING} {FINISHING}",
         ),
-        ({"options": '{"unknown_quota": 0.01}'}, "join_labels"),
-        ({"reviews": {"digest": "reviews"}}, "apply_reviews"),
+        ({"options": '{"unknown_quota": 0.01}'}, f"join_labels {FINISHING}"),
+        ({"reviews": {"digest": "reviews"}}, FINISHING),
     ],
 )
 def test_a_change_redoes_only_what_depends_on_it(change, redone):
@@ -86,11 +90,20 @@ def test_a_change_redoes_only_what_depends_on_it(change, redone):
     assert {key.partition("-")[0] for key in finish(spec) - before} == expected
 
 
+def test_another_baseline_repeats_only_the_comparison_and_the_files():
+    spec = full_spec()
+    spec.options = '{"compare": "condition"}'
+    before = finish(spec)
+    spec.options = '{"compare": "condition", "baseline": "treated"}'
+    redone = {key.partition("-")[0] for key in finish(spec) - before}
+    assert redone == {"check_design", "compare_cells", "write_results", "write_report"}
+
+
 def test_a_new_version_of_one_kind_of_task_redoes_only_what_follows_from_it(monkeypatch):
     before = finish(full_spec())
     monkeypatch.setitem(KINDS, "join_labels", KINDS["join_labels"]._replace(version=99))
     redone = {key.partition("-")[0] for key in finish(full_spec()) - before}
-    assert redone == {"join_labels", "write_results", "write_report"}
+    assert redone == {"join_labels", *FINISHING.split(), "write_results", "write_report"}
 
 
 def test_the_built_in_detector_is_small_and_says_how_it_scored():
