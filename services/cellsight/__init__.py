@@ -1,4 +1,4 @@
-"""Was each library exactly one cell, and of which type?"""
+"""Was each droplet, well or site exactly one cell, and of which type?"""
 
 import os
 from typing import TYPE_CHECKING, Any
@@ -9,11 +9,15 @@ from cellsight.version import VERSION
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
-    from cellsight.api import annotate, run
+    from cellsight.api import RunResult, annotate, run
     from cellsight.core.errors import CellsightError, InputError
 
 __version__ = VERSION
-__all__ = ["CellsightError", "InputError", "annotate", "run"]
+__all__ = ["CellsightError", "InputError", "RunResult", "annotate", "run"]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

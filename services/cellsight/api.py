@@ -1,8 +1,12 @@
 """cellsight from Python."""
 
 import warnings
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
 from importlib import import_module
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,46 +15,23 @@ import pandas as pd
 from cellsight.core.errors import CellsightError, InputError
 from cellsight.core.progress import Progress, Silent
 from cellsight.core.settings import Settings, from_environment
+from cellsight.embedded.from_python import counts_file, sheet_file
 from cellsight.embedded.studies import run_spec
 from cellsight.runs.keywords import RunKeywords, with_keywords_of
 from cellsight.runs.options import parse_options
-from cellsight.runs.result import RunResult
+from cellsight.runs.result import RunResult, read_result
 from cellsight.runs.spec import make_spec
+from cellsight.runs.summary_lines import members_of
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-__all__ = ["CellsightError", "InputError", "annotate", "run"]
+__all__ = ["CellsightError", "InputError", "RunResult", "annotate", "run"]
 
 _NEEDED_FOR_COUNTS = ("ingest.counts.intake", "expression.stage", "reporting.stage")
 
 
-@with_keywords_of(RunKeywords)
-def run(*, out: str | Path, progress: Progress | None = None, **options: Any) -> RunResult:
-    """Say of each library whether it was exactly one cell, and of which type.
-
-    This does what `cellsight run` does, and its keywords are that command's flags with underscores.
-    It needs ``image``, ``counts`` or ``fastq``. A run that was interrupted resumes when it is
-    called again.
-
-    Parameters
-    ----------
-    {keywords}
-
-    Returns
-    -------
-    The finished run: its ``folder``, its ``record`` (run.json), its ``report`` and ``cells()``.
-
-    Raises
-    ------
-    InputError
-        If a file or an option can't be used. The message names the cause and the remedy.
-
-    Examples
-    --------
-    >>> result = cellsight.run(counts="outs/", annotator="pbmc", out="results")
-    >>> result.cells()["cell_type"].value_counts()
-    """
+def _run_sample(options: Mapping[str, Any], out: Path, progress: Progress) -> RunResult:
     parsed = parse_options(options)
     # Digests are taken outside the GIL, so what a run of counts needs is imported meanwhile.
     with ThreadPoolExecutor(1) as pool:
@@ -58,13 +39,82 @@ def run(*, out: str | Path, progress: Progress | None = None, **options: Any) ->
         if parsed.counts:
             for module in _NEEDED_FOR_COUNTS:
                 import_module(f"cellsight.{module}")
-    return run_spec(pinning.result(), Path(out), progress or Silent())
+    return run_spec(pinning.result(), out, progress)
+
+
+def _run_sheet(sheet: Path, options: Mapping[str, Any], out: Path, progress: Progress) -> RunResult:
+    from cellsight.embedded.batches import run_samplesheet
+
+    outcomes = run_samplesheet(sheet, options, out, progress)
+    if failed := [outcome for outcome in outcomes if outcome.error]:
+        are_inputs = all(outcome.exit_code == InputError.exit_code for outcome in failed)
+        causes = " ".join(f"{outcome.name}: {outcome.error}" for outcome in failed).rstrip(".")
+        raise (InputError if are_inputs else CellsightError)(
+            sheet.name,
+            f"has {len(failed)} of {len(outcomes)} runs that failed. {causes}",
+            f"The others are in {out}, and are not done again",
+        )
+    runs = {outcome.folder: read_result(out / outcome.folder) for outcome in outcomes}
+    studies = [result for result in runs.values() if members_of(result.record)]
+    if len(studies) == 1:
+        return replace(studies[0], runs=runs)
+    return RunResult(out, {}, runs)
+
+
+@with_keywords_of(RunKeywords)
+def run(
+    *,
+    out: str | Path,
+    samplesheet: str | Path | pd.DataFrame | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> RunResult:
+    """Say of each droplet, well or site whether it was exactly one cell, and of which type.
+
+    This does what `cellsight run` does, and its keywords are that command's flags with underscores.
+    It needs ``image``, ``counts``, ``fastq`` or ``samplesheet``. A run that was interrupted resumes
+    when it is called again.
+
+    Parameters
+    ----------
+    {keywords}
+
+    Returns
+    -------
+    The finished run, or a sheet's study. It prints as a summary, and gives ``adata()``, each table
+    such as ``cells()`` and ``differential()``, its ``record`` (run.json) and its ``report``.
+
+    Raises
+    ------
+    InputError
+        If a file or an option can't be used. The message names the cause and the remedy. A sheet's
+        sample that fails is raised once the others have run.
+
+    Examples
+    --------
+    >>> result = cellsight.run(counts=adata, out="results")
+    >>> result.cells()["population"].value_counts()
+    """
+    if not str(out).strip():
+        raise InputError("out", "is blank", "Give a folder, or `.` for the working directory")
+    out, progress = Path(out).expanduser().absolute(), progress or Silent()
+    options = {name: value for name, value in options.items() if value is not None}
+    with ExitStack() as files:
+        if samplesheet is not None:
+            if isinstance(samplesheet, pd.DataFrame):
+                samplesheet = files.enter_context(sheet_file(samplesheet, out))
+            elif not str(samplesheet).strip():
+                raise InputError("samplesheet", "is blank", "Give a file or a DataFrame")
+            return _run_sheet(Path(samplesheet), options, out, progress)
+        if not isinstance(options.get("counts", ""), str | PathLike):
+            options["counts"] = files.enter_context(counts_file(options["counts"], out))
+        return _run_sample(options, out, progress)
 
 
 def annotate(
     adata: "AnnData",
     *,
-    annotator: str | Path,
+    annotator: str | Path = "atlas",
     tissue: str | None = None,
     layer: str | None = None,
     batch_correction: Literal["auto", "none", "cca", "harmony", "combat"] = "auto",
@@ -109,7 +159,8 @@ def annotate(
 
     Returns
     -------
-    The columns of cells.csv as ``--no-analysis`` gives them, indexed like ``adata.obs``.
+    The columns of cells.csv as ``--no-analysis`` gives them, indexed like ``adata.obs``. Among
+    them are ``cell_type``, the finest name that a cell supports, and ``population``, for counting.
 
     Raises
     ------
@@ -118,7 +169,7 @@ def annotate(
 
     Examples
     --------
-    >>> adata.obs["cell_type"] = cellsight.annotate(adata, annotator="pbmc")["cell_type"]
+    >>> adata.obs["population"] = cellsight.annotate(adata)["population"]
     """
     from cellsight.embedded.in_memory import label_matrices
     from cellsight.ingest.counts.anndata_files import read_in_memory

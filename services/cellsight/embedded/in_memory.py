@@ -47,14 +47,14 @@ def _ingest(matrices: Sequence[Matrix], task: IngestCounts, work: Workspace) -> 
 
 
 def _for_each_cell(table: pd.DataFrame, matrix: Matrix) -> pd.DataFrame:
-    """``table`` is indexed by a run's rows. What is no library has none, and gets a blank one here."""
+    """``table`` is indexed by a run's rows. What is no cell has none, and gets a blank one here."""
     is_kept = is_library(matrix.barcodes)
     table = table.set_axis(is_kept.nonzero()[0][table.index])
     return table.reindex(range(len(is_kept))).set_axis(matrix.cells.index)
 
 
 def label_matrices(matrices: Sequence[Matrix], options: RunOptions) -> Labelled:
-    """What a run with these options would give, where ``matrices`` are its file of counts."""
+    """Gives what a run with these options would, where ``matrices`` are its file of counts."""
 
     def pin_file(path: Path) -> Source:
         return Source(name=path.name, digest="memory") if path == options.counts else pin(path)

@@ -4,12 +4,19 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_type_hints
 
+import pandas as pd
 from pydantic import ConfigDict, Field, SkipValidation
 
 from cellsight.core.progress import Progress
 from cellsight.runs.options import RunOptions
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+else:
+    # A signature needs only its name, and a run of a picture is spared the slow import.
+    AnnData = type("AnnData", (), {"__module__": "anndata"})
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -21,6 +28,13 @@ class RunKeywords(RunOptions):
     model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
 
     out: str | Path = Field(description="The folder for the results.")
+    counts: str | Path | AnnData | None = Field(
+        default=None, description="A count matrix: a file or a folder. Or an AnnData object."
+    )
+    samplesheet: str | Path | pd.DataFrame | None = Field(
+        default=None,
+        description="Run each row of a file or a DataFrame. Other keywords fill its blanks.",
+    )
     progress: SkipValidation[Progress | None] = Field(
         default=None, description="Is told of each step. Without it, the run prints nothing."
     )
