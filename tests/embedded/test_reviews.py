@@ -56,8 +56,9 @@ def test_a_corrected_type_outlasts_reruns_until_it_is_withdrawn(cli, out, tmp_pa
     before, renamed = cells_in(out), of_type(out, "NK")
     rows = as_rows(list(before.index), renamed)
     review = types_file(tmp_path / "review.json", subject_of(out), "CD8 T", rows=rows)
-    for _ in range(2):
-        assert "Decisions applied: 25" in cli("review", "apply", review, "--out", out).out
+    apply = ("review", "apply", review, "--out", out, "--reviewer", "Lin")
+    assert cli(*apply).out.endswith("Decisions applied: 25\n")
+    assert cli(*apply).out.endswith("Decisions applied: 0\nApplied before, so unchanged: 25\n")
     (stored,) = json.loads((out / "reviews.json").read_text())["cell_types"]
     assert (stored["cell_ids"], stored["reviewer"]) == (renamed, "Grace")
 
@@ -74,7 +75,12 @@ def test_a_corrected_type_outlasts_reruns_until_it_is_withdrawn(cli, out, tmp_pa
     assert of_type(out, "CD8 T") == renamed
 
     withdrawal = types_file(review, subject_of(out), None, LATER, cell_ids=renamed[:5])
-    assert cli("review", "apply", withdrawal, "--out", out).code == 0
+    assert "Earlier decisions withdrawn: 5" in cli("review", "apply", withdrawal, "--out", out).out
+    listed = [line.split("\t")[2:7] for line in cli("review", "list", out).out.splitlines()[1:]]
+    assert listed == [
+        ["Grace", "type", "CD8 T", "25", "20"],
+        ["Grace", "type", "(withdrawn)", "5", "5"],
+    ]
     assert (of_type(out, "NK"), of_type(out, "CD8 T")) == (renamed[:5], renamed[5:])
     assert set(cells_in(out).loc[renamed[:5], "corrected_by"]) == {""}
 
@@ -167,6 +173,9 @@ def test_a_refused_review_changes_nothing(cli, out, tmp_path):
         "1 cells that this run lacks": types_table(tmp_path / "d", {ids[0]: "NK", "TTTT-1": "B"}),
         "who reviewed": types_table(tmp_path / "e", {ids[0]: "NK"}),
         "no type's name in row 2": types_table(tmp_path / "f", {ids[0]: "x" * 201}),
+        "in the future": call_file(
+            tmp_path / "g", subject, ids[0], "Doublet", "2999-01-01T00:00:00Z"
+        ),
         "two types": tmp_path / "twice.csv",
     }
     before = snapshot(out)
@@ -229,6 +238,9 @@ def test_a_groups_corrections_are_kept_with_its_samples(cli, study, tmp_path):
         f"{name}:{cell}" for name in ("ctrl", "stim") for cell in of_type(study / name, "Killer")
     ]
     assert own == renamed
+    for folder in (group, study):
+        listed = cli("review", "list", folder).out.splitlines()[1:]
+        assert [line.split("\t")[0] for line in listed] == ["ctrl", "stim"]
     assert set(anndata.read_h5ad(group / "cells.h5ad")[renamed].obs["model_cell_type"]) == {"NK"}
     for name in ("composition.csv", "differential.csv"):
         assert set(pd.read_csv(group / name)["cell_type"]) == {"B", "CD14 Mono", "Killer"}

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 import cellsight
 from cellsight import InputError
-from cellsight.runs.samplesheet import folder_name, read_local_sheet
+from cellsight.core.names import folder_name
+from cellsight.runs.samplesheet import read_local_sheet
 from cellsight.runs.sheets import read_sheet
 from tests.samples import QUICK, saved
 

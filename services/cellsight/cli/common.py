@@ -6,13 +6,17 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from cellsight.core.errors import InputError
 from cellsight.core.printing import one_line
+from cellsight.runs import outputs
 from cellsight.runs.options import PATH_OPTIONS, USES, RunOptions
+
+if TYPE_CHECKING:
+    from cellsight.studies.index import Outcome
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -109,20 +113,26 @@ def print_json(content: Any) -> None:
 
 
 def print_outcome(record: Mapping[str, Any], report: str | Path) -> None:
-    """From a run's record, which may be the first release's and lack what wasn't assessed."""
-    for warning in record["warnings"]:
+    """Prints a run's warnings, what it found, and where its report is."""
+    from cellsight.runs.summary_lines import folded_warnings, summary_lines
+
+    for warning in folded_warnings(record):
         complain("warning", warning)
-    summary = record["summary"]
-    headline = (
-        f"{record['sample']}: {summary['pass_qc']:,} of {summary['rows']:,} pass, "
-        f"{summary['needs_review']:,} need review"
-    )
-    if unchecked := summary.get("doublets_unassessed"):
-        headline += f", {unchecked:,} not assessed for doublets"
-    lines = [headline]
-    for column in ("occupancy", "cell_type"):
-        if summary[column]:
-            lines.append("  " + ", ".join(f"{name} {n:,}" for name, n in summary[column].items()))
-    lines += [f"  {sentence}" for sentence in record.get("not_assessed", [])]
-    print(printable("\n".join(lines)))
-    print(f"Report: {report}")
+    say(*summary_lines(record), f"Report: {report}")
+
+
+def print_outcomes(outcomes: Mapping[Path, "Outcome"]) -> None:
+    """Prints what the runs in these folders found, with the failures last.
+
+    A study speaks for its members, whose warnings it repeats.
+    """
+    from cellsight.runs.summary_lines import members_of
+
+    records = {folder: outcome.record for folder, outcome in outcomes.items() if outcome.record}
+    members = set().union(*map(members_of, records.values()))
+    for folder, record in records.items():
+        if members_of(record) or record["sample"] not in members:
+            print_outcome(record, folder / outputs.REPORT)
+    for outcome in outcomes.values():
+        if outcome.error:
+            complain("error", f"{outcome.name}: {outcome.error}")

@@ -19,7 +19,8 @@ from cellsight.cli.common import (
     new_app,
     path_option,
     print_outcome,
-    require_no_inputs,
+    print_outcomes,
+    say,
     with_run_flags,
 )
 from cellsight.core.errors import CellsightError, InputError
@@ -63,15 +64,10 @@ def run(
         return
     from cellsight.embedded.batches import run_samplesheet
 
-    require_no_inputs(flags)
     with on_stderr() as progress:
         outcomes = run_samplesheet(samplesheet, given(flags), out, progress)
-    for outcome in outcomes:
-        if outcome.record:
-            print_outcome(outcome.record, out / outcome.folder / outputs.REPORT)
-        else:
-            complain("error", f"{outcome.name}: {outcome.error}")
-    print(f"Index: {out / outputs.INDEX}")
+    print_outcomes({out / outcome.folder: outcome for outcome in outcomes})
+    say(f"Index: {out / outputs.INDEX}")
     raise typer.Exit(min({outcome.exit_code for outcome in outcomes} - {0}, default=0))
 
 
@@ -94,7 +90,7 @@ def tutorial_data(out: Out) -> None:
     from cellsight.simulation.tutorial import write_tutorial_data
 
     write_tutorial_data(out)
-    print(f"Wrote a simulated study and a simulated chip to {out}")
+    say(f"Wrote a simulated study and a simulated chip to {out}")
 
 
 for command in (*remote.COMMANDS, cluster.serve):

@@ -14,6 +14,7 @@ from cellsight.cli.common import (
     path_option,
     print_json,
     printable,
+    say,
 )
 from cellsight.cli.remote import connect
 from cellsight.core.progress import on_stderr
@@ -39,7 +40,8 @@ def list_models(
                 + "\tbuilt in" * model.built_in
             )
         return
-    from cellsight.models.format import built_in_names, find_bundle, read_manifest
+    from cellsight.models.finding import find_bundle
+    from cellsight.models.format import built_in_names, read_manifest
 
     for name in built_in_names():
         manifest = read_manifest(find_bundle(name))
@@ -56,7 +58,8 @@ def show(
 ) -> None:
     """What a model is, what it learned from, and how it scored."""
     from cellsight.models.describe import describe, draw_markers
-    from cellsight.models.format import find_bundle, read_manifest
+    from cellsight.models.finding import find_bundle
+    from cellsight.models.format import read_manifest
 
     if as_json:
         print_json(read_manifest(find_bundle(model)))
@@ -78,7 +81,7 @@ def imagedoubler(
         from cellsight.training.detector.imagedoubler import import_weights
 
     import_weights(files, out)
-    print(f"Imported from imagedoubler. Use it with --detector {out}")
+    say(f"Imported from imagedoubler. Use it with --detector {out}")
 
 
 @importing.command()
@@ -110,7 +113,7 @@ def celltypist(
         )
     )
     print(*CAVEATS, sep="\n")
-    print(f"Use it with --annotator {out}")
+    say(f"Use it with --annotator {out}")
 
 
 @app.command()

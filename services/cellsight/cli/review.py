@@ -6,13 +6,21 @@ from typing import Annotated
 
 import typer
 
-from cellsight.cli.common import Out, complain, new_app, path_argument, path_option, print_outcome
+from cellsight.cli.common import (
+    Out,
+    complain,
+    new_app,
+    path_argument,
+    path_option,
+    print_outcomes,
+    say,
+)
 from cellsight.cli.remote import connect, wait_for
 from cellsight.core.errors import InputError
+from cellsight.core.printing import one_line
 from cellsight.core.progress import on_stderr
-from cellsight.runs import outputs
 
-app = new_app("Apply and export the decisions made in a report.")
+app = new_app("Apply, list and export the decisions made in a report.")
 
 OnCluster = Annotated[str, typer.Option(help="Or the id of a run on the cluster.")]
 
@@ -22,9 +30,11 @@ def apply(
     file: Annotated[
         Path, path_argument("The report's download, or a table of cell_id and cell_type.")
     ],
-    out: Annotated[Path | None, path_option("The run's or the group's folder.")] = None,
+    out: Annotated[Path | None, path_option("The run's or the study's folder.")] = None,
     run: OnCluster = "",
-    reviewer: Annotated[str, typer.Option(help="Who reviewed, if the file doesn't say.")] = "",
+    reviewer: Annotated[
+        str, typer.Option(help="Who made the decisions that the file doesn't sign.")
+    ] = "",
 ) -> None:
     """Record the decisions, and write the results again. No model or input file is needed."""
     from cellsight.embedded.reviewing import apply_review, read_review
@@ -39,15 +49,30 @@ def apply(
 
     with on_stderr() as progress:
         applied = apply_review(file, out, reviewer, progress)
-    print(f"Decisions applied: {applied.n_decisions}")
-    for folder, outcome in applied.outcomes.items():
-        if outcome.record:
-            print_outcome(outcome.record, folder / outputs.REPORT)
-        else:
-            complain("error", f"{outcome.name} wasn't refreshed: {outcome.error}")
+    print_outcomes(applied.outcomes)
+    say(*applied.effect)
     # The review is in place even so, which the status of a refused one would deny.
     if any(outcome.error for outcome in applied.outcomes.values()):
         raise typer.Exit(1)
+
+
+@app.command("list")
+def list_reviews(
+    folder: Annotated[Path | None, path_argument("A run's, a study's or a sheet's folder.")] = None,
+    run: OnCluster = "",
+) -> None:
+    """Show the decisions that were applied, and for how many cells each still stands."""
+    from cellsight.embedded.reviewing import applied_reviews
+    from cellsight.runs.review_effects import LISTED, listed_reviews
+
+    if bool(run) == bool(folder):
+        raise InputError("review list", "needs one run", "Give its folder or --run")
+    rows = listed_reviews(applied_reviews(folder) if folder else connect().reviews(run))
+    if not rows:
+        say("No review has been applied.")
+        return
+    for row in (LISTED, *rows):
+        print("\t".join(map(one_line, row)))
 
 
 @app.command()
@@ -73,4 +98,4 @@ def export(
             "warning",
             f"{exported.n_left_out} reviewed sites were left out: their boxes don't show their call.",
         )
-    print(f"Wrote {exported.n_written} labelled crops to {out}")
+    say(f"Wrote {exported.n_written} labelled crops to {out}")

@@ -1,4 +1,4 @@
-"""The largest inputs that cellsight takes. docs/inputs.md lists them for users."""
+"""The largest inputs that cellsight takes. docs/inputs.md and docs/sheets.md list them."""
 
 from dataclasses import dataclass
 
@@ -57,8 +57,11 @@ class Allowance:
     name: str
     n_bytes: int
 
+    def limit(self, per_mb: int) -> int:
+        return max(per_mb, per_mb * self.n_bytes // 1_000_000)
+
     def require(self, found: int, per_mb: int, unit: str) -> None:
-        limit = max(per_mb, per_mb * self.n_bytes // 1_000_000)
+        limit = self.limit(per_mb)
         if found > limit:
             raise InputError(
                 self.name,

@@ -1,6 +1,12 @@
-"""Keeps repeated names apart."""
+"""Keeps repeated names apart, and makes names fit for folders."""
 
+import re
 from collections.abc import Sequence
+
+
+def folder_name(name: str) -> str:
+    """Turns a name into one harmless step of a path."""
+    return re.sub(r"[^\w.+-]+", "_", name).strip("._-")[:60] or "sample"
 
 
 def unique_names(names: Sequence[str]) -> list[str]:

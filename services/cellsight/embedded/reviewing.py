@@ -10,22 +10,25 @@ from cellsight.core.errors import InputError, reading
 from cellsight.core.progress import Progress
 from cellsight.embedded.folder import OutFolder, open_out
 from cellsight.embedded.runs import compute, publish_computed
-from cellsight.embedded.stored import open_stored
-from cellsight.embedded.studies import SheetFolder, sheet_around
+from cellsight.embedded.stored import open_stored, read_manifest, read_reviews
+from cellsight.embedded.studies import SheetFolder, read_listing, sheet_around
 from cellsight.runs import outputs
+from cellsight.runs.identity import subjects_of
 from cellsight.runs.manifest import review_spec
+from cellsight.runs.review_effects import effect_lines
 from cellsight.runs.review_intake import accept_review, shares_by_sample
 from cellsight.runs.reviews import NothingNewError, Reviews
 from cellsight.runs.sources import pin
 from cellsight.runs.stored import StoredRun
 from cellsight.studies.index import Outcome
+from cellsight.v1.tasks_pb2 import RunSpec
 
 
 @dataclass(frozen=True)
 class Applied:
-    """How many decisions a file held, and each run that it changed, by the path of its folder."""
+    """Says what became of a file's decisions, and lists each run that it changed by its folder."""
 
-    n_decisions: int
+    effect: list[str]
     outcomes: dict[Path, Outcome]
 
 
@@ -67,19 +70,16 @@ def _rewrite(
     return outcomes
 
 
-def _open_members(
-    group: _Opened, folders: Mapping[str, Path], locks: ExitStack, progress: Progress
-) -> dict[str, _Opened]:
-    members = {}
-    for member in group.run.spec.members:
-        if member.name not in folders:
+def _member_folders(study: Path, spec: RunSpec, beside: Mapping[str, Path]) -> dict[str, Path]:
+    """Picks a study's members, in its order, from the samples ``beside`` it."""
+    for member in spec.members:
+        if member.name not in beside:
             raise InputError(
-                group.folder.path,
-                f"is a group whose sample {member.name} is not beside it",
-                "Review it where the sample sheet's run put it",
+                study,
+                f"is a study whose sample {member.name} is not beside it",
+                "Use it where the sample sheet's run put it",
             )
-        members[member.name] = _open(folders[member.name], locks, progress)
-    return members
+    return {member.name: beside[member.name] for member in spec.members}
 
 
 def _apply(
@@ -89,14 +89,16 @@ def _apply(
         reviewed = _open(out, locks, progress)
         new = accept_review(file.name, read_review(file), reviewer, reviewed.run)
         if reviewed.run.spec.members:
-            folders = sheet.sample_folders() if sheet else {}
-            samples = _open_members(reviewed, folders, locks, progress)
+            beside = sheet.sample_folders() if sheet else {}
+            folders = _member_folders(out, reviewed.run.spec, beside)
+            samples = {name: _open(path, locks, progress) for name, path in folders.items()}
             runs = {name: sample.run for name, sample in samples.items()}
             shares = shares_by_sample(new, reviewed.run, runs)
         else:
             name = reviewed.run.spec.sample
             samples, shares = {name: reviewed}, {name: new}
-        return Applied(len(new), _rewrite(samples, shares, progress))
+        effect = effect_lines((samples[name].run.reviews, share) for name, share in shares.items())
+        return Applied(effect, _rewrite(samples, shares, progress))
 
 
 def apply_review(file: Path, out: Path, reviewer: str, progress: Progress) -> Applied:
@@ -114,6 +116,31 @@ def apply_review(file: Path, out: Path, reviewer: str, progress: Progress) -> Ap
             # The same command again finishes a review whose refresh was interrupted.
             if not sheet.mark_stale():
                 raise
-            applied = Applied(0, {})
+            applied = Applied(effect_lines([]), {})
         studies = {out.parent / study.folder: study for study in sheet.refresh(progress)}
     return replace(applied, outcomes=applied.outcomes | studies)
+
+
+def _samples_in(path: Path) -> dict[str, Path]:
+    """Gives the folders of a sheet's samples by their names, and nothing for any other folder."""
+    root = OutFolder(path)
+    listing = read_listing(root)
+    return SheetFolder(root, listing).sample_folders() if listing else {}
+
+
+def _reviews_in(path: Path) -> Reviews:
+    """Leaves out the decisions that were made on an input that has since changed."""
+    folder = OutFolder(path)
+    return read_reviews(folder).about(subjects_of(read_manifest(folder).spec).accepted)
+
+
+def applied_reviews(path: Path) -> dict[str, Reviews]:
+    """Reads the decisions of a run, a study or a sheet's folder, by sample. It changes nothing."""
+    path = path.expanduser().resolve()
+    folders = _samples_in(path)
+    if not folders:
+        spec = read_manifest(OutFolder(path)).spec
+        folders = {spec.sample: path}
+        if spec.members:
+            folders = _member_folders(path, spec, _samples_in(path.parent))
+    return {name: _reviews_in(folder) for name, folder in folders.items()}

@@ -126,7 +126,7 @@ def _joined(stored: list[AnyDecision], new: list[AnyDecision]) -> list[AnyDecisi
     before_new = {"at": min(decision.at for decision in new) - timedelta(milliseconds=1)}
     stored = [d.model_copy(update=before_new) if is_in_the_future(d.at) else d for d in stored]
     once: dict[AnyDecision, AnyDecision] = {}
-    for decision in (*stored, *new):
+    for decision in stored + new:
         once.setdefault(identity_of(decision), decision)
     return list(once.values())
 

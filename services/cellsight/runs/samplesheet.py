@@ -1,6 +1,5 @@
 """A sample sheet: one row a run, with the flags of `cellsight run` as its columns."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,8 +13,10 @@ from pydantic import TypeAdapter, ValidationError
 from cellsight.core import limits
 from cellsight.core.errors import InputError
 from cellsight.core.missing import blank_missing
+from cellsight.core.names import folder_name
 from cellsight.core.printing import ListedFaultsError
-from cellsight.models.format import built_in_names, find_bundle, read_manifest
+from cellsight.models.finding import find_bundle
+from cellsight.models.format import built_in_names, read_manifest
 from cellsight.runs import outputs
 from cellsight.runs import samplesheet_checks as checks
 from cellsight.runs.design import sheet_warnings
@@ -30,6 +31,15 @@ from cellsight.runs.options import (
 from cellsight.runs.samplesheet_checks import EXPRESSION, GROUP, Line
 from cellsight.runs.sheets import column_key, read_sheet
 from cellsight.runs.sources import pin
+
+__all__ = [
+    "Group",
+    "SampleSheet",
+    "SheetRow",
+    "folder_name",
+    "read_local_sheet",
+    "read_samplesheet",
+]
 
 # The name of the study that `--compare` makes of a sheet without groups.
 ALL_ROWS = "all"
@@ -67,11 +77,6 @@ class SampleSheet:
     groups: list[Group]
     # Sentences about comparisons that will have no p-values, to be shown before any sample runs.
     warnings: list[str] = field(default_factory=list)
-
-
-def folder_name(name: str) -> str:
-    """Turns a name into one harmless step of a path."""
-    return re.sub(r"[^\w.+-]+", "_", name).strip("._-")[:60] or "sample"
 
 
 def _is_header(keys: Collection[str]) -> bool:
@@ -268,6 +273,10 @@ def read_samplesheet(
     name: str, path: Path, defaults: Mapping[str, Any], locate: Locate
 ) -> SampleSheet:
     """Checks every row, and reports all faults at once. ``defaults`` fill the cells left blank."""
+    if own := defaults.keys() & {"image", "counts", "fastq", "sample"}:
+        raise InputError(
+            f"--{min(own)}", "can't be given with --samplesheet", "Put it in the sheet"
+        )
     table = _read_table(name, path)
     options = _option_titles(table, defaults)
     # Rows often name the same model or index.

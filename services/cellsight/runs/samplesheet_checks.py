@@ -12,7 +12,8 @@ from typing import Any
 
 from cellsight.core import limits
 from cellsight.core.errors import InputError, examples
-from cellsight.models.format import BUILT_IN, MANIFEST, built_in_names, find_bundle, read_manifest
+from cellsight.models.finding import find_bundle
+from cellsight.models.format import BUILT_IN, MANIFEST, built_in_names, read_manifest
 from cellsight.runs.conditions import is_no_condition, match_baseline
 from cellsight.runs.options import RunOptions, option_faults
 from cellsight.runs.sheets import column_key

@@ -49,7 +49,7 @@ def _separator_of(head: str) -> str:
     return " " if not split_lines(separator) and '" "' in head else separator
 
 
-def _csv_rows(allowance: limits.Allowance, file: TextIO) -> Iterator[list[str]]:
+def _csv_rows(allowance: limits.Allowance, file: TextIO, longest_row: int) -> Iterator[list[str]]:
     name = allowance.name
     separator = _separator_of(file.read(_CHARACTERS_JUDGED))
     file.seek(0)
@@ -60,13 +60,13 @@ def _csv_rows(allowance: limits.Allowance, file: TextIO) -> Iterator[list[str]]:
         nonlocal in_row
         in_file = 0
         for number in count(1):
-            line = file.readline(limits.TABLE_ROW_CHARACTERS + 1)
+            line = file.readline(longest_row + 1)
             if not line:
                 return
             in_row += len(line)
             in_file += len(line)
             unit = "or more characters in a row"
-            limits.require_at_most(name, in_row, limits.TABLE_ROW_CHARACTERS, unit)
+            limits.require_at_most(name, in_row, longest_row, unit)
             limits.require_at_most(name, in_file, limits.SMALL_FILE_BYTES, "or more characters")
             allowance.require(in_file, limits.CHARACTERS_PER_MB, "characters")
             require_no_nul(name, line, number)
@@ -77,16 +77,20 @@ def _csv_rows(allowance: limits.Allowance, file: TextIO) -> Iterator[list[str]]:
         yield row
 
 
-def _text_rows(allowance: limits.Allowance, path: Path, is_packed: bool) -> Iterator[list[str]]:
+def _text_rows(
+    allowance: limits.Allowance, path: Path, longest_row: int, *, is_packed: bool
+) -> Iterator[list[str]]:
     opener = gzip.open if is_packed else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            yield from _csv_rows(allowance, file)
+            yield from _csv_rows(allowance, file, longest_row)
     except UnicodeDecodeError:
         raise not_utf8(allowance.name) from None
 
 
-def _filled_rows(allowance: limits.Allowance, rows: Iterable[list[str]]) -> dict[int, list[str]]:
+def _filled_rows(
+    allowance: limits.Allowance, rows: Iterable[list[str]], most_columns: int
+) -> dict[int, list[str]]:
     kept: dict[int, list[str]] = {}
     # Most values repeat, and then cost a pointer each.
     texts: dict[str, str] = {}
@@ -97,8 +101,8 @@ def _filled_rows(allowance: limits.Allowance, rows: Iterable[list[str]]) -> dict
         if not width:
             limits.require_few_blank_lines(allowance.name, number - len(kept))
             continue
-        limits.require_at_most(allowance.name, width, limits.TABLE_COLUMNS, "columns")
-        del row[limits.TABLE_COLUMNS :]
+        limits.require_at_most(allowance.name, width, most_columns, "columns")
+        del row[most_columns:]
         kept[number] = list(map(texts.setdefault, row, row))
         n_values += len(row)
         table_width = max(table_width, width)
@@ -109,15 +113,23 @@ def _filled_rows(allowance: limits.Allowance, rows: Iterable[list[str]]) -> dict
     return kept
 
 
-def read_rows(name: str, path: Path) -> dict[int, list[str]]:
-    """Reads the rows that aren't blank, by the numbers that a spreadsheet shows."""
+def read_rows(name: str, path: Path, *, wide: bool = False) -> dict[int, list[str]]:
+    """Reads the rows that aren't blank, by the numbers that a spreadsheet shows.
+
+    A ``wide`` table may have a column for each droplet.
+    """
     with reading(name, "a CSV, TSV or .xlsx table"):
         allowance = limits.Allowance(name, path.stat().st_size)
         limits.require_at_most(name, allowance.n_bytes, limits.SMALL_FILE_BYTES, "bytes")
+        most_columns, longest_row = limits.TABLE_COLUMNS, limits.TABLE_ROW_CHARACTERS
+        if wide:
+            most_columns = limits.CELLS
+            # Each character of a row may be a value.
+            longest_row = min(allowance.limit(limits.VALUES_PER_MB), limits.LINE_BYTES)
         with path.open("rb") as file:
             start = file.read(len(_ZIP_START))
         if start == _ZIP_START:
             rows = workbook_rows(allowance, path)
         else:
-            rows = _text_rows(allowance, path, start.startswith(_GZIP_START))
-        return _filled_rows(allowance, rows)
+            rows = _text_rows(allowance, path, longest_row, is_packed=start.startswith(_GZIP_START))
+        return _filled_rows(allowance, rows, most_columns)
