@@ -59,7 +59,9 @@ def test_pseudotime_starts_from_its_root(pbmc, tmp_path, monkeypatch):
 
 def test_a_higher_resolution_gives_more_clusters(pbmc, tmp_path):
     coarse, fine = (
-        analysed(pbmc, tmp_path / name, resolution=resolution)[1].obs["cluster"].nunique()
+        analysed(pbmc, tmp_path / name, resolution=resolution, annotator="none")[1]
+        .obs["cluster"]
+        .nunique()
         for name, resolution in (("coarse", 0.2), ("fine", 2))
     )
     assert fine > coarse + 2
@@ -103,7 +105,7 @@ def test_the_h5ad_is_written_once_and_is_ready_for_scanpy(pbmc, tmp_path, monkey
     scanpy.pp.log1p(data)
     scanpy.tl.rank_genes_groups(data, "cluster", method="t-test_overestim_var", n_genes=25)
     theirs = scanpy.get.rank_genes_groups_df(data, "1")
-    ours = pd.read_csv(tmp_path / "out/markers.csv").query("group == 1")
+    ours = pd.read_csv(tmp_path / "out/markers.csv").query("group == '1'")
     assert list(ours["gene"]) == list(theirs["names"])
     assert list(ours["score"]) == pytest.approx(list(theirs["scores"]), abs=0.01)
     assert list(ours["log2_fold_change"]) == pytest.approx(list(theirs["logfoldchanges"]), abs=0.01)
@@ -131,7 +133,7 @@ def test_a_failed_analysis_keeps_the_labels(pbmc, tmp_path, monkeypatch):
     def fail(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr(steps, "analyse", fail)
+    monkeypatch.setattr(steps, "draw_map", fail)
     with pytest.raises(MemoryError):
         cellsight.run(
             out=tmp_path / "out",

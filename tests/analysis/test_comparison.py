@@ -9,9 +9,8 @@ from scipy import stats
 import cellsight
 from cellsight import InputError
 from cellsight.analysis import deseq
-from cellsight.analysis.composition import share_p_values, shares_table
+from cellsight.analysis.composition import share_effects
 from cellsight.analysis.deseq_inference import BatchedInference
-from cellsight.analysis.design import make_contrast, replicate_titles
 from cellsight.analysis.statistics import adjusted
 from tests.samples import saved
 from tests.simulated_studies import droplets, mixture, profiles
@@ -42,7 +41,7 @@ def compared(cells, folder, **options):
 
 
 def type_of(lineage, study, result):
-    return result.cells()["cell_type"][study.obs["lineage"].to_numpy() == lineage].mode()[0]
+    return result.cells()["population"][study.obs["lineage"].to_numpy() == lineage].mode()[0]
 
 
 def test_a_change_in_composition_is_found_and_is_no_change_in_expression(study, tmp_path):
@@ -59,13 +58,16 @@ def test_a_change_in_composition_is_found_and_is_no_change_in_expression(study, 
     monocytes = composition.loc[type_of("Mono", study, result)]
     assert monocytes["ratio"] == pytest.approx(1 / 3, abs=0.05)
     assert monocytes["p_value"] < 0.05
-    assert composition[["share", "share_against"]].sum().tolist() == pytest.approx([1, 1])
+    top = composition[composition["parent"].isna()]
+    assert top[["share", "share_against"]].sum().tolist() == pytest.approx([1, 1])
 
 
 def test_without_replicates_there_are_fold_changes_and_no_p_values(study, tmp_path):
     cells = study[study.obs["lineage"] == "B"].copy()
     del cells.obs["donor"]
-    result, differential, composition = compared(cells, tmp_path, baseline="A Drug + X")
+    result, differential, composition = compared(
+        cells, tmp_path, baseline="A Drug + X", annotator="none"
+    )
     assert differential[["p_value", "p_adjusted"]].isna().all(axis=None)
     assert composition[["p_value", "p_adjusted"]].isna().all(axis=None)
     best = differential.iloc[0]
@@ -91,39 +93,27 @@ def test_a_baseline_that_is_no_condition_is_refused_before_any_result(study, tmp
     assert not (tmp_path / "out/cells.csv").exists()
 
 
-@pytest.mark.parametrize(
-    ("of_treated", "of_controls", "column", "paired", "kept"),
-    [
-        ("abc", "abc", "donor", True, "abc"),
-        ("abcd", "abc", "donor", True, "abc"),
-        ("abc", "def", "donor", False, "abcdef"),
-        ("abc", "cde", "donor", False, "abcde"),
-        ("abc", "d", "", False, ""),
-    ],
-)
-def test_replicates_are_paired_where_most_of_them_pair(
-    of_treated, of_controls, column, paired, kept
-):
-    units = [("t", donor) for donor in of_treated] + [("c", donor) for donor in of_controls]
-    cells = pd.DataFrame(units * 5, columns=["condition", "donor"]).rename_axis("matrix_row")
-    cells = cells.reset_index()
-    contrast = make_contrast(cells, "t", "c", {"donor": cells["donor"]})
-    assert (contrast.replicate_column, contrast.paired) == (column, paired)
-    assert "".join(sorted(set(contrast.cells["replicate"]))) == kept
+def model_of(in_group, pairs=None):
+    nuisance = (
+        np.ones((len(in_group), 1)) if pairs is None else pd.get_dummies(pairs).to_numpy(float)
+    )
+    return np.column_stack([nuisance, in_group])
 
 
 @pytest.mark.parametrize("paired", [True, False])
 def test_shares_are_tested_between_replicates_and_not_between_cells(paired):
     rng = np.random.default_rng(0)
 
-    def replicates():
-        return rng.multinomial(2000, rng.dirichlet([20, 10, 3], 3)).astype(float)
+    def p_values(n_cells):
+        units = np.arange(len(n_cells))
+        model = model_of(units % 2, units // 2 if paired else None)
+        return share_effects(n_cells, n_cells.sum(axis=1), model).p_values()
 
-    null = [share_p_values(replicates(), replicates(), paired=paired) for _ in range(400)]
+    usual = [60, 40, 30, 20, 20, 10, 10, 5]
+    null = [p_values(rng.multinomial(2000, rng.dirichlet(usual, 6))) for _ in range(300)]
     assert 0.02 < np.mean(np.array(null) < 0.05) < 0.07
     # Two replicates of ten cells that agree by luck show nothing.
-    lucky = share_p_values(np.array([[6.0, 4]] * 2), np.array([[4.0, 6]] * 2), paired=paired)
-    assert lucky.min() > 0.2
+    assert p_values(np.array([[6.0, 4], [4, 6]] * 2)).min() > 0.2
 
 
 def test_the_adjustment_is_scipys():
@@ -150,7 +140,9 @@ def test_the_batched_fits_agree_with_pydeseq2s_own(monkeypatch, pairs):
 
         def irls(self, **given):
             found = super().irls(**given)
-            assert found[0] == pytest.approx(theirs.irls(**given)[0], abs=0.01)
+            expected = theirs.irls(**given)
+            assert found[0] == pytest.approx(expected[0], abs=0.01)
+            assert found[2] == pytest.approx(expected[2], abs=0.01)
             checked.add("coefficients")
             return found
 
@@ -171,7 +163,7 @@ def test_the_batched_fits_agree_with_pydeseq2s_own(monkeypatch, pairs):
             return found
 
     monkeypatch.setattr(deseq, "BatchedInference", Checked)
-    strongest = deseq.deseq(counts, in_group, pairs).index[:16]
+    strongest = deseq.deseq(counts, model_of(in_group, pairs)).index[:16]
     assert checked == {"coefficients", "dispersions", "tests"}
     assert len(set(strongest) & {*range(15), 119}) >= 14
 
@@ -186,7 +178,7 @@ def sparse_cells(rng, n_cells, depth=2000, gains=1):
 def test_a_type_that_gets_ten_times_rarer_changes_no_gene():
     rng = np.random.default_rng(0)
     sums = np.array([sparse_cells(rng, n_cells).sum(axis=0) for n_cells in [120] * 8 + [12] * 8])
-    found = deseq.deseq(sums, np.arange(16) >= 8)
+    found = deseq.deseq(sums, deseq.two_groups(np.arange(16) >= 8))
     assert len(found) > 2000
     assert (found["p_adjusted"] < 0.05).sum() <= 5
 
@@ -196,16 +188,8 @@ def test_fold_changes_between_cells_follow_the_genes_and_not_the_depth():
     is_lowered = np.arange(3000) % 50 == 0
     shallow = sparse_cells(rng, 200, depth=1000, gains=np.where(is_lowered, 0.25, 1))
     counts = np.vstack([sparse_cells(rng, 200), shallow])
-    found = deseq.deseq(counts, np.arange(400) >= 200, floor=deseq.SINGLE_CELL_FLOOR)
+    found = deseq.deseq(
+        counts, deseq.two_groups(np.arange(400) >= 200), floor=deseq.SINGLE_CELL_FLOOR
+    )
     changes = found["log2_fold_change"].groupby(is_lowered[found.index]).median()
     assert changes.tolist() == pytest.approx([0, -2], abs=0.3)
-
-
-def test_a_donors_technical_replicates_are_one_replicate():
-    assert replicate_titles(["sample", "replicate", "Donor"]) == ["Donor", "replicate", "sample"]
-
-
-def test_a_conditions_samples_stand_together():
-    units = [(condition, donor) for donor in "abc" for condition in ("ctrl", "low", "high")]
-    cells = pd.DataFrame(units * 2, columns=["condition", "sample"]).assign(cell_type="B")
-    assert list(shares_table(cells)["condition"]) == ["ctrl"] * 3 + ["low"] * 3 + ["high"] * 3

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cellsight.analysis.integration import integrate
 from cellsight.analysis.structure import CellGraph
-from cellsight.core.arrays import Floats, Ints
-from cellsight.core.settings import Settings, from_environment
+from cellsight.core.arrays import Array, Floats, Ints
 from cellsight.numerics.neighbours import nearest
 from cellsight.numerics.normalising import expression_of, log_normalised
 from cellsight.numerics.pca import Embedding
@@ -65,7 +65,7 @@ def _components(counts: StoredCounts, rows: Ints) -> Floats:
 
 
 def _cells_to_fit(counts: StoredCounts, rows: Ints, batches: Ints) -> Ints:
-    """Positions among ``rows``, in an order that doesn't depend on the file's."""
+    """Pick positions among ``rows``, in an order that doesn't depend on the file's."""
     picked = counts.sample(rows, MOST_CELLS)
     if len(picked) < len(rows):
         of_each = [
@@ -75,35 +75,16 @@ def _cells_to_fit(counts: StoredCounts, rows: Ints, batches: Ints) -> Ints:
     return np.searchsorted(rows, picked)
 
 
-def _integrate(components: Floats, batches: Ints, fitted: Ints) -> Floats:
-    """Harmony on the fitted cells. Each other cell moves as the nearest fitted one of its batch."""
-    import harmonypy
+def map_cells(
+    counts: StoredCounts, rows: Ints, batches: Ints, lineages: Array, resolution: float
+) -> CellMap:
+    """Map the ascending ``rows`` (cells,) of the counts.
 
-    harmony = harmonypy.run_harmony(
-        components[fitted].T,
-        {"batch": batches[fitted]},
-        "batch",
-        # Harmony's own rule, which would give a few cells a single cluster.
-        nclust=int(np.clip(round(len(fitted) / 30), 2, 100)),
-        verbose=False,
-        ncores=from_environment(Settings).threads,
-    )
-    moves = np.zeros_like(components)
-    moves[fitted] = harmony.Z_corr - components[fitted]
-    others = np.setdiff1d(np.arange(len(components)), fitted)
-    for batch in np.unique(batches[others]):
-        known = fitted[batches[fitted] == batch]
-        unknown = others[batches[others] == batch]
-        found, _ = nearest(components[unknown], components[known], 1)
-        moves[unknown] = moves[known[found[:, 0]]]
-    return components + moves
-
-
-def map_cells(counts: StoredCounts, rows: Ints, batches: Ints, resolution: float) -> CellMap:
-    """For the ascending ``rows`` (cells,) of the counts, integrated over ``batches`` (cells,)."""
+    They are integrated over ``batches`` (cells,) within their ``lineages`` (cells,).
+    """
     components = _components(counts, rows)
     fitted = _cells_to_fit(counts, rows, batches)
-    integrated = _integrate(components, batches, fitted) if np.ptp(batches) else None
+    integrated = integrate(components, batches, lineages, fitted) if np.ptp(batches) else None
     points = components if integrated is None else integrated
     graph = CellGraph(points[fitted])
     clusters = graph.clusters(resolution)

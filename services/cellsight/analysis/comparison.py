@@ -1,45 +1,34 @@
 """`--compare`: each condition against the baseline, in composition and in expression."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pandas as pd
 
-from cellsight.analysis.composition import compare_shares
-from cellsight.analysis.design import (
-    FEWEST_CELLS,
-    FEWEST_REPLICATES,
-    Contrast,
-    make_contrast,
-    replicate_titles,
-)
+from cellsight.analysis.cautions import depth_ratio, find_cautions
+from cellsight.analysis.compared_cells import ComparedCells
+from cellsight.analysis.composition import DEPTH_DRIFT, compare_shares, shares_table
+from cellsight.analysis.expression import Expression, sum_expression
+from cellsight.analysis.findings import sum_up
+from cellsight.analysis.samples import describe_samples
 from cellsight.core.errors import examples
 from cellsight.core.notes import Notes
-from cellsight.models.annotator.protocol import UNKNOWN
-from cellsight.runs.artifacts.analysis import ALL_CELLS
-from cellsight.runs.artifacts.cells import user_column
-from cellsight.runs.artifacts.counts import StoredCounts
-from cellsight.runs.artifacts.gene_counts import gene_names
+from cellsight.runs.artifacts.analysis import Analysis, Pseudobulk
+from cellsight.runs.artifacts.final import FinalRows
+from cellsight.runs.artifacts.findings import Findings
+from cellsight.runs.design import FEWEST_CELLS, Contrast, plan_contrast
+from cellsight.runs.options import RunOptions
 
 # More values than this are more likely ids or measurements than conditions.
 _MOST_CONDITIONS = 10
+# More samples than this are a column of something else under that title.
+_MOST_SAMPLES = 1000
 
 
-@dataclass(frozen=True)
-class Study:
-    """The cells to compare.
-
-    ``cells`` has ``matrix_row`` (ascending), ``sample``, ``condition`` and ``cell_type``, which names
-    clusters unless ``has_types``. ``columns`` are the user's, indexed alike.
-    """
-
-    cells: pd.DataFrame
-    columns: pd.DataFrame
-    has_types: bool
-
-
-def plan_contrasts(study: Study, by: str, baseline: str, notes: Notes) -> list[Contrast]:
-    """One for each other condition that has enough cells. ``notes`` get what is left out."""
-    cells = study.cells
+def plan_contrasts(
+    cells: pd.DataFrame, columns: pd.DataFrame, baseline: str, options: RunOptions, notes: Notes
+) -> list[Contrast]:
+    """Plan one for each other condition that has enough cells. ``notes`` get what is left out."""
+    by = options.compare
     sizes = cells.loc[cells["condition"] != "", "condition"].value_counts(sort=False)
     usable = list(sizes.index[sizes >= FEWEST_CELLS])
     cause = ""
@@ -55,81 +44,126 @@ def plan_contrasts(study: Study, by: str, baseline: str, notes: Notes) -> list[C
         notes.warnings.append(f"--compare {by} was not computed: {cause}.")
         return []
 
-    titles = replicate_titles(list(dict.fromkeys([*map(str, study.columns), "sample"])))
-    replicates = {title: user_column("", title, study.columns, cells) for title in titles}
-    contrasts = [make_contrast(cells, g, baseline, replicates) for g in usable if g != baseline]
-    taking_part = pd.concat([contrast.cells["matrix_row"] for contrast in contrasts])
-    left_out = cells[~cells["matrix_row"].isin(taking_part)]
+    groups = [group for group in usable if group != baseline]
+    contrasts = [plan_contrast(cells, columns, group, baseline, options) for group in groups]
+    notes.not_assessed += filter(None, (c.design.no_p_values_because for c in contrasts))
+    left_out = cells.drop(pd.concat([contrast.cells for contrast in contrasts]).index)
     if len(left_out):
         notes.not_assessed.append(
             f"{len(left_out):,} cells of {examples(left_out['sample'].unique())} were not compared: "
-            f"they have no {by} or replicate, or theirs has under {FEWEST_CELLS} cells or no pair.",
+            f"they lack a {by}, replicate or covariate, or their replicate has under {FEWEST_CELLS} "
+            "cells or no pair."
         )
     return contrasts
 
 
 def _phrase(contrasts: list[Contrast], with_replicates: str, without: str) -> str:
-    """How the contrasts were tested. Each is named only if they differ."""
-    methods = {
-        c.group: f"{with_replicates} {c.replicates}" if c.replicate_column else without
-        for c in contrasts
-    }
+    """Say how the contrasts were tested. Each is named only if they differ."""
+    methods = {}
+    for design in (contrast.design for contrast in contrasts):
+        method = f"{with_replicates} by {design.replicate_column}" + ", paired" * design.paired
+        if design.no_p_values_because:
+            method = "no p-values, for the design" if design.replicate_column else without
+        methods[design.group] = method
     if len(set(methods.values())) == 1:
-        return methods[contrasts[0].group]
+        return methods[contrasts[0].design.group]
     return "; ".join(f"{group}: {method}" for group, method in methods.items())
 
 
-def compare_composition(contrasts: list[Contrast], notes: Notes) -> pd.DataFrame:
-    notes.decisions["composition"] = _phrase(
-        contrasts, "t-test of logit shares", "shares only, as there are no replicates"
-    )
-    if alone := [contrast for contrast in contrasts if not contrast.replicate_column]:
-        notes.not_assessed.append(
-            f"Significance was not assessed for {examples(c.group for c in alone)} against "
-            f"{alone[0].against}: no column such as donor or sample gives both "
-            f"{FEWEST_REPLICATES} replicates. Shares and fold changes describe these samples only.",
-        )
-    return pd.concat(map(compare_shares, contrasts), ignore_index=True)
+def _shares(compared: ComparedCells, contrasts: list[Contrast]) -> pd.DataFrame | None:
+    """Give the shares by replicate where there are any, and else by sample, the baseline first."""
+    keys = compared.cells[["sample", "condition"]].copy()
+    for contrast in contrasts:
+        if contrast.design.replicate_column:
+            keys.loc[contrast.cells.index, "sample"] = contrast.cells["replicate"]
+    if contrasts:
+        keys = keys[keys.index.isin(pd.concat([contrast.cells for contrast in contrasts]).index)]
+        is_other = keys["condition"] != contrasts[0].design.against
+        keys = keys.loc[is_other.sort_values(kind="stable").index]
+    return shares_table(compared, keys) if (keys.nunique() > 1).any() else None
 
 
-def compare_types(
-    counts: StoredCounts, study: Study, contrasts: list[Contrast], notes: Notes
-) -> pd.DataFrame | None:
-    """Differential expression within each type, the largest first."""
+def _compare_types(
+    expression: Expression,
+    compared: ComparedCells,
+    contrasts: list[Contrast],
+    columns: pd.DataFrame,
+    notes: Notes,
+) -> tuple[pd.DataFrame | None, Pseudobulk | None]:
+    if not expression.counts.facts.is_counts:
+        cause = "DESeq2 needs counts, and these values are scaled, as TPM or FPKM are"
+        notes.not_assessed.append(f"Expression was not compared: {cause}.")
+        return None, None
     # PyDESeq2 takes a second to import, which a run without --compare is spared.
-    from cellsight.analysis.differential import MOST_CELLS, compare_expression
+    from cellsight.analysis.differential import MOST_CELLS
+    from cellsight.analysis.within_types import compare_within_types
 
-    method = _phrase(
-        contrasts,
-        "pseudobulk",
-        f"cells as replicates, up to {MOST_CELLS} a group, which overstates significance",
+    between_cells = (
+        f"cells as replicates, up to {MOST_CELLS} a group, which overstates significance"
     )
-    if study.has_types:
-        # Unknown cells are of no one type.
-        types = list(study.cells["cell_type"].value_counts().index.drop(UNKNOWN, errors="ignore"))
-        method += ", within each cell type"
-    else:
-        types = [ALL_CELLS]
-        contrasts = [replace(c, cells=c.cells.assign(cell_type=ALL_CELLS)) for c in contrasts]
-        method += ", on all cells together"
+    within = "within each cell type" if compared.has_types else "on all cells together"
+    method = _phrase(contrasts, "pseudobulk", between_cells)
+    notes.decisions["differential_expression"] = f"{method}, {within}"
+    if not compared.has_types:
         notes.warnings.append(
             "Without cell types, all cells were compared together, so a change in the mix of types "
-            "shows as a change in expression. Give --annotator to compare within each type."
+            "shows as a change in expression. Give --annotator or --populations to compare within "
+            "each type."
         )
-    notes.decisions["differential_expression"] = method
+    table, pseudobulk = compare_within_types(expression, compared, contrasts, columns, notes)
+    if table is not None:
+        lineages = [row.name for row in compared.rows if row.is_lineage]
+        notes.decisions["lineages_tested"] = bool(table["cell_type"].isin(lineages).any())
+        notes.decisions["all_cells_together"] = not compared.has_types
+        notes.decisions["cells_a_side"] = MOST_CELLS
+    return table, pseudobulk
 
-    genes = gene_names(counts)
-    tables = {
-        (cell_type, contrast.group): compare_expression(counts, genes, contrast, cell_type)
-        for cell_type in types
-        for contrast in contrasts
-    }
+
+def _with_samples(analysis: Analysis, columns: pd.DataFrame, expression: Expression) -> Analysis:
+    table = analysis.table
+    table = table[table["sample"] != ""]
+    samples, axes = describe_samples(table, columns, expression)
+    flagged = samples[samples["flags"] != ""].set_index("sample")["flags"].str.split(";")
+    findings = Findings(flagged_samples=flagged.to_dict(), sample_axes=axes)
+    return replace(analysis, samples=samples, findings=findings)
+
+
+def compare_samples(
+    analysis: Analysis,
+    compared: ComparedCells,
+    contrasts: list[Contrast],
+    run: FinalRows,
+    notes: Notes,
+) -> Analysis:
+    """Add the samples' table and shares to ``analysis``, and the results of the ``contrasts``."""
+    assert run.counts is not None
+    analysis = replace(analysis, shares=_shares(compared, contrasts))
+    has_samples = 2 <= compared.cells["sample"].nunique() <= _MOST_SAMPLES
+    if not (contrasts or has_samples):
+        return analysis
+    expression = sum_expression(run.counts, compared.cells, contrasts)
+    if has_samples:
+        analysis = _with_samples(analysis, run.columns, expression)
+    if not contrasts:
+        return analysis
+
+    notes.decisions["composition"] = _phrase(
+        contrasts, "moderated t-test of logit shares", "shares only, as there are no replicates"
+    )
+    notes.decisions["depth_drift"] = DEPTH_DRIFT
+    differential, pseudobulk = _compare_types(expression, compared, contrasts, run.columns, notes)
+    compositions, comparisons = [], []
     for contrast in contrasts:
-        if small := [name for name in types if tables[name, contrast.group] is None]:
-            units = f"{FEWEST_REPLICATES} replicates of " if contrast.replicate_column else ""
-            notes.not_assessed.append(
-                f"Expression in {contrast.group} was not compared with {contrast.against} for "
-                f"{', '.join(small)}: each side needs {units}{FEWEST_CELLS} cells.",
-            )
-    found = [table for table in tables.values() if table is not None]
-    return pd.concat(found, ignore_index=True) if found else None
+        ratio = depth_ratio(compared.cells, contrast)
+        composition = compare_shares(compared, contrast, ratio)
+        cautions = find_cautions(contrast, run.columns, expression, ratio)
+        notes.warnings += [caution.text for caution in cautions]
+        compositions.append(composition)
+        comparisons.append(sum_up(contrast.design, cautions, composition, differential))
+    return replace(
+        analysis,
+        composition=pd.concat(compositions, ignore_index=True),
+        differential=differential,
+        pseudobulk=pseudobulk,
+        findings=analysis.findings.model_copy(update={"comparisons": comparisons}),
+    )

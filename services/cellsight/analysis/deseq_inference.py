@@ -31,13 +31,22 @@ def _blocks(design: Floats, n_genes: int) -> Iterator[slice]:
 
 
 def _information(design: Floats, mu: Floats, dispersions: Floats) -> Floats:
-    """Fisher's, (genes, terms, terms)."""
+    """Give Fisher's information, (genes, terms, terms)."""
     weights = mu / (1 + mu * dispersions)
-    return np.asarray((weights.T[:, None, :] * design.T) @ design)
+    n_units, n_terms = design.shape
+    products = (design[:, :, None] * design[:, None, :]).reshape(n_units, -1)
+    return np.asarray(weights.T @ products).reshape(-1, n_terms, n_terms)
+
+
+def _leverages(design: Floats, mu: Floats, dispersions: Floats) -> Floats:
+    """Give the hat matrix's diagonal, (units, genes)."""
+    information = _information(design, mu, dispersions) + _RIDGE * np.eye(design.shape[1])
+    spread = ((design @ np.linalg.inv(information)) * design).sum(axis=2)
+    return np.asarray(spread.T * mu / (1 + mu * dispersions))
 
 
 def _golden_section(loss: Callable[[Floats], Floats], low: Floats, width: float) -> Floats:
-    """Where each of many functions of one number is least, between ``low`` and ``low + width``."""
+    """Find where each of many functions of one number is least, between ``low`` and ``low + width``."""
     best: Floats = low + _GOLDEN * width
     best_loss = loss(best)
     while width > _LOG_DISPERSION_TOLERANCE:
@@ -55,7 +64,7 @@ def _golden_section(loss: Callable[[Floats], Floats], low: Floats, width: float)
 def _dispersion_loss(
     counts: Floats, design: Floats, mu: Floats, prior_mean: Floats, prior_variance: float
 ) -> Callable[[Floats], Floats]:
-    """Minus the Cox-Reid adjusted log posterior of each gene's log dispersion, but for a constant."""
+    """Give minus the Cox-Reid adjusted log posterior of each log dispersion, but for a constant."""
     # The gamma functions cancel for a count of zero, which most counts of single cells are.
     unit, gene = np.nonzero(counts)
     seen = counts[unit, gene]
@@ -77,7 +86,7 @@ def _dispersion_loss(
 def _fit_coefficients(
     counts: Floats, size_factors: Floats, design: Floats, dispersions: Floats, min_mu: float
 ) -> tuple[Floats, Bools]:
-    """Iteratively reweighted least squares. Gives (genes, terms), and which genes converged."""
+    """Fit (genes, terms) by iteratively reweighted least squares, and say which converged."""
     sizes = size_factors[:, None]
     ridge = _RIDGE * np.eye(design.shape[1])
     coefficients = (np.linalg.pinv(design) @ np.log(counts / sizes + 0.1)).T
@@ -99,7 +108,7 @@ def _fit_coefficients(
 
 
 class BatchedInference(DefaultInference):  # type: ignore[misc]
-    """For two-sided Wald tests without Cook's distances."""
+    """Plugs into PyDESeq2's interface for inference, and serves two-sided Wald tests."""
 
     def __init__(self) -> None:
         super().__init__(n_cpus=1)
@@ -131,8 +140,10 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
                 counts[:, hard], size_factors, design_matrix, disp[hard], min_mu, beta_tol
             )
         mu = size_factors[:, None] * np.exp(design_matrix @ coefficients.T)
-        # Only Cook's distances would read them.
-        leverages = np.full(mu.shape, np.nan)
+        leverages = np.empty_like(mu)
+        for genes in _blocks(design_matrix, len(disp)):
+            floored = np.maximum(mu[:, genes], min_mu)
+            leverages[:, genes] = _leverages(design_matrix, floored, disp[genes])
         return coefficients, mu, leverages, converged
 
     def alpha_mle(

@@ -1,17 +1,32 @@
-"""Differential expression between two conditions, within one cell type."""
+"""Differential expression between two conditions, within one population or lineage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from cellsight.analysis.deseq import SINGLE_CELL_FLOOR, deseq
-from cellsight.analysis.design import FEWEST_CELLS, Contrast, in_usable_replicates
-from cellsight.core.arrays import Array
-from cellsight.numerics.sparse_rows import add_by_group
-from cellsight.runs.artifacts.counts import StoredCounts
-from cellsight.runs.artifacts.gene_counts import gene_chunks, gene_counts
+from cellsight.analysis.deseq import SINGLE_CELL_FLOOR, deseq, two_groups
+from cellsight.analysis.explained import (
+    AMBIENT_RNA,
+    ONE_REPLICATE,
+    by_ambient_rna,
+    by_one_replicate,
+)
+from cellsight.analysis.expression import Expression
+from cellsight.analysis.pseudobulk import equal_mix_factors, sum_rows
+from cellsight.analysis.statistics import adjusted
+from cellsight.core.arrays import Array, Bools, Floats
+from cellsight.runs.artifacts.gene_counts import gene_counts
+from cellsight.runs.design import FEWEST_CELLS, Contrast, usable_units
+from cellsight.runs.design_model import UNIT
+from cellsight.runs.populations import Population
 
 # On each side of a test between cells.
 MOST_CELLS = 300
+# A lineage isn't tested without a population that has this share of its cells on either side.
+_MAIN_SHARE_OF_LINEAGE = 0.1
 # Of differential.csv. Users' programs may count on the order, so a new column goes last.
 _COLUMNS = (
     "group",
@@ -24,53 +39,175 @@ _COLUMNS = (
     "cell_type",
     "cell_level_p_value",
     "cell_level_p_adjusted",
+    "parent",
+    "standard_error",
+    "ambient_share",
+    "cells",
+    "cells_against",
+    "not_tested_because",
 )
 
 
-def _between_replicates(
-    counts: StoredCounts, contrast: Contrast, cells: pd.DataFrame
-) -> pd.DataFrame | None:
-    """Each replicate's cells are summed into a pseudobulk, and those are compared."""
-    cells = in_usable_replicates(cells, paired=contrast.paired)
-    if not contrast.has_replicates(cells):
+@dataclass(frozen=True)
+class Tested:
+    """Holds a type's rows of differential.csv, and the ``units`` whose ``counts`` were tested."""
+
+    genes: pd.DataFrame
+    units: pd.DataFrame
+    counts: sparse.csr_array
+
+
+@dataclass(frozen=True)
+class _Units:
+    """Holds one type's summed ``counts`` and the ``ambient`` part of them, both (units, genes)."""
+
+    index: pd.MultiIndex
+    in_group: Bools
+    n_cells: Array
+    counts: Floats
+    ambient: Floats
+
+
+def _weighable(sizes: pd.DataFrame, *, paired: bool) -> pd.DataFrame:
+    """Cut a lineage's cells (units, populations) down to where every unit has every population.
+
+    A unit that lacks one of the main populations is left out, and so is a rare one that a unit lacks.
+    """
+    of_sides = sizes.groupby("condition").sum()
+    is_main = of_sides.div(of_sides.sum(axis=1), axis=0).max() >= _MAIN_SHARE_OF_LINEAGE
+    sizes = sizes.loc[usable_units(sizes.loc[:, is_main].min(axis=1), FEWEST_CELLS, paired=paired)]
+    return sizes.loc[:, sizes.min() >= FEWEST_CELLS]
+
+
+def _sum_units(
+    expression: Expression, contrast: Contrast, branches: Mapping[str, str], *, weighted: bool
+) -> _Units | None:
+    """Sum the populations of ``branches`` in each unit, in a like mix if ``weighted``."""
+    sums = expression.sums
+    groups = sums.groups[sums.groups["population"].isin(list(branches))]
+    groups = groups.join(contrast.cells, on="first_cell", how="inner")
+    if groups.empty:
         return None
-    grouped = cells.groupby(["condition", "replicate"])
-    units = grouped.size().reset_index()
-    unit_of_cell = grouped.ngroup().to_numpy()
-    sums = np.zeros((len(units), counts.genes["is_gene"].sum()))
-    for place, piece in gene_chunks(counts, cells["matrix_row"].to_numpy()):
-        add_by_group(sums, piece, unit_of_cell[place])
-    pairs = units["replicate"].to_numpy() if contrast.paired else None
-    return deseq(sums, (units["condition"] == contrast.group).to_numpy(), pairs)
+    sizes = groups.pivot_table("cells", UNIT, "population", "sum", fill_value=0)
+    paired = contrast.design.paired
+    if weighted:
+        sizes = _weighable(sizes, paired=paired)
+        # What is left of the lineage may be just one of its subtypes, which has its own row.
+        if len({branches[population] for population in sizes.columns}) < 2:
+            return None
+    index = usable_units(sizes.sum(axis=1), FEWEST_CELLS, paired=paired)
+    in_group = contrast.in_group(index)
+    if in_group.all() or not in_group.any():
+        return None
+
+    groups["unit"] = index.get_indexer(pd.MultiIndex.from_frame(groups[UNIT]))
+    groups["column"] = sizes.columns.get_indexer(groups["population"])
+    groups = groups[(groups["unit"] >= 0) & (groups["column"] >= 0)]
+    rows = groups.index.to_numpy()
+    unit_of_group = groups["unit"].to_numpy()
+    factors = np.ones((len(groups), 1))
+    if weighted:
+        totals = groups.pivot_table("counts", "unit", "column", "sum").to_numpy()
+        factors[:, 0] = equal_mix_factors(totals)[unit_of_group, groups["column"]]
+    counts = sum_rows(factors * sums.counts[rows], unit_of_group, len(index))
+    ambient = sum_rows(factors * expression.ambient.expected(sums, rows), unit_of_group, len(index))
+    if weighted:
+        # Rounding to the nearest would lose the single counts of a population that was scaled down.
+        counts = np.floor(counts + np.random.default_rng(0).random(counts.shape))
+    return _Units(index, in_group, sizes.loc[index].sum(axis=1).to_numpy(), counts.round(), ambient)
 
 
 def _between_cells(
-    counts: StoredCounts, contrast: Contrast, cells: pd.DataFrame
-) -> pd.DataFrame | None:
-    """The ImageDoubler paper's test. Its p-values are about these cells, not about the conditions."""
+    expression: Expression, contrast: Contrast, populations: list[str]
+) -> pd.DataFrame:
+    """Run the ImageDoubler paper's test, whose p-values are about these cells and no others."""
+    cells = expression.cells.loc[contrast.cells.index]
+    is_own = cells["population"].isin(populations)
     group, against = (
-        counts.sample(cells.loc[cells["condition"] == side, "matrix_row"].to_numpy(), MOST_CELLS)
-        for side in (contrast.group, contrast.against)
+        expression.counts.sample(
+            cells.loc[is_own & (contrast.cells["condition"] == side), "matrix_row"].to_numpy(),
+            MOST_CELLS,
+        )
+        for side in (contrast.design.group, contrast.design.against)
     )
-    if min(len(group), len(against)) < FEWEST_CELLS:
-        return None
     rows = np.concatenate([group, against])
-    found = deseq(
-        gene_counts(counts, rows).toarray(), np.isin(rows, group), floor=SINGLE_CELL_FLOOR
+    counts = gene_counts(expression.counts, rows).toarray()
+    return deseq(counts, two_groups(np.isin(rows, group)), floor=SINGLE_CELL_FLOOR)
+
+
+def _with_reasons(found: pd.DataFrame, units: _Units, contrast: Contrast) -> pd.DataFrame:
+    """Blank the p-values that something else than the condition explains, and put those genes last."""
+    design = contrast.design
+    counts = units.counts[:, found.index]
+    totals = units.counts.sum(axis=1)
+    ambient_share, is_ambient = by_ambient_rna(
+        found,
+        counts,
+        units.ambient[:, found.index],
+        totals,
+        units.ambient.sum(axis=1),
+        units.in_group,
     )
-    return found.rename(columns={name: f"cell_level_{name}" for name in ("p_value", "p_adjusted")})
+    because = np.full(len(found), "", object)
+    if design.replicate_column:
+        replicates = units.index.get_level_values("replicate")
+        pairs = pd.factorize(replicates)[0] if design.paired else np.arange(len(replicates))
+        because[by_one_replicate(found, counts, totals, units.in_group, pairs)] = ONE_REPLICATE
+    because[is_ambient] = AMBIENT_RNA
+    p_values = np.where(because == "", found["p_value"], np.nan)
+
+    found = found.drop(columns=["p_value", "p_adjusted"])
+    if not design.no_p_values_because:
+        found = found.assign(p_value=p_values, p_adjusted=adjusted(p_values))
+    elif not design.replicate_column:
+        found = found.assign(cell_level_p_value=p_values, cell_level_p_adjusted=adjusted(p_values))
+    set_aside_last = np.argsort(because != "", kind="stable")
+    if design.no_p_values_because:
+        because[because == ""] = "design"
+        found["standard_error"] = np.nan
+    return found.assign(ambient_share=ambient_share, not_tested_because=because).iloc[
+        set_aside_last
+    ]
 
 
 def compare_expression(
-    counts: StoredCounts, genes: Array, contrast: Contrast, cell_type: str
-) -> pd.DataFrame | None:
-    """A type's rows of differential.csv, or None if it has too few cells. ``genes`` are names."""
-    cells = contrast.cells[contrast.cells["cell_type"] == cell_type]
-    test = _between_replicates if contrast.replicate_column else _between_cells
-    found = test(counts, contrast, cells)
-    if found is None or found.empty:
+    expression: Expression, contrast: Contrast, row: Population, branches: Mapping[str, str]
+) -> Tested | None:
+    """Test one type's genes, or give None if it has too few cells.
+
+    ``branches`` has the populations that ``row`` includes, each with the subtype of ``row`` that it
+    lies in. A lineage's populations are weighted alike in every unit.
+    """
+    design = contrast.design
+    weighted = len(set(branches.values())) > 1
+    units = None
+    # A test between cells has no way to weight them.
+    if design.replicate_column or not weighted:
+        units = _sum_units(expression, contrast, branches, weighted=weighted)
+    if units is None and row.name in branches and weighted:
+        # A reviewer's broad name is a population too, and is then tested without its subtypes.
+        branches = {row.name: row.name}
+        units = _sum_units(expression, contrast, branches, weighted=False)
+    if units is None:
         return None
-    named = found.assign(
-        group=contrast.group, against=contrast.against, gene=genes[found.index], cell_type=cell_type
+    if design.replicate_column:
+        model = contrast.model(units.index)
+        if model is None:
+            return None
+        found = deseq(units.counts, model)
+    else:
+        found = _between_cells(expression, contrast, list(branches))
+    if found.empty:
+        return None
+    found = _with_reasons(found, units, contrast)
+    about = {"cell_type": row.name, "parent": row.parent, "group": design.group}
+    table = found.assign(
+        **about,
+        against=design.against,
+        gene=expression.genes[found.index],
+        cells=units.n_cells[units.in_group].sum(),
+        cells_against=units.n_cells[~units.in_group].sum(),
     )
-    return named.reindex(columns=_COLUMNS)
+    described = units.index.to_frame(index=False).assign(**about, cells=units.n_cells)
+    counts = sparse.csr_array(units.counts.astype(np.float32))
+    return Tested(table.reindex(columns=_COLUMNS), described, counts)

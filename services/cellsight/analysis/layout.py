@@ -24,7 +24,7 @@ def _squared_lengths(gaps: Array) -> Floats:
 
 
 def _pull(gaps: Array) -> Array:
-    """The gradient of log 1 / (1 + d²), which is UMAP's curve for a ``min_dist`` of about 0.3."""
+    """Give the gradient of log 1 / (1 + d²), UMAP's curve for a ``min_dist`` of about 0.3."""
     return np.asarray(gaps * (2 / (1 + _squared_lengths(gaps))))
 
 
@@ -35,7 +35,7 @@ def _push(gaps: Array) -> Array:
 
 
 def umap_layout(connectivities: sparse.csr_array, start: Floats) -> Floats:
-    """(cells, 2), from symmetric ``connectivities`` (cells, cells) and positions to ``start`` from."""
+    """Move the ``start`` positions (cells, 2) to fit symmetric ``connectivities`` (cells, cells)."""
     rng = np.random.default_rng(0)
     n_cells = len(start)
     edges = sparse.triu(connectivities, format="coo")

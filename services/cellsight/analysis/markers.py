@@ -1,4 +1,4 @@
-"""The genes that mark each cluster and type, by scanpy's ``t-test_overestim_var``.
+"""The genes that mark each cluster and population, by scanpy's ``t-test_overestim_var``.
 
 The test needs only sums, so the cells are read a few at a time.
 """
@@ -29,14 +29,16 @@ def _mean_and_variance(sums: Floats, squares: Floats, n_cells: int) -> tuple[Flo
 
 
 class _Grouping:
-    """Sums of the log-normalised expression of ``groups`` (cells,), each (groups, genes)."""
+    """Sums the log-normalised expression of ``groups`` (cells,), in arrays of (groups, genes)."""
 
-    def __init__(self, groups: Array, n_genes: int) -> None:
-        sizes = pd.Series(groups).value_counts().sort_index().drop(["", UNKNOWN], errors="ignore")
-        self._names = sizes[sizes >= _FEWEST_CELLS].nlargest(MOST_GROUPS).sort_index().index
+    def __init__(self, groups: pd.Categorical, n_genes: int) -> None:
+        sizes = groups.value_counts().drop(UNKNOWN, errors="ignore")
+        self._names = (
+            sizes[sizes >= _FEWEST_CELLS].nlargest(MOST_GROUPS).sort_index().index.astype(object)
+        )
         # The cells of no tested group are summed in one more row, since they are part of the rest.
         n_rows = len(self._names) + 1
-        self._codes = self._names.get_indexer(groups) % n_rows
+        self._codes = self._names.get_indexer(pd.Index(groups, object)) % n_rows
         self._sizes = np.bincount(self._codes)
         self._sums = np.zeros((n_rows, n_genes))
         self._squares = np.zeros_like(self._sums)
@@ -79,9 +81,9 @@ class _Grouping:
 
 
 def find_markers(
-    counts: StoredCounts, rows: Ints, genes: Array, groupings: Mapping[str, Array]
+    counts: StoredCounts, rows: Ints, genes: Array, groupings: Mapping[str, pd.Categorical]
 ) -> pd.DataFrame | None:
-    """The genes most raised in each group over the other cells.
+    """List the genes most raised in each group over the other cells, in the categories' order.
 
     ``rows`` (cells,) ascend, and each of ``groupings`` is (cells,). ``genes`` (genes,) are names.
     """

@@ -1,7 +1,7 @@
 """The analysis' tasks. igraph is slow to import, which a check of the design is spared."""
 
 from cellsight.runs.artifacts.analysis import read_analysis, write_comparison, write_map
-from cellsight.runs.artifacts.cells import CELLS, USER_COLUMNS
+from cellsight.runs.artifacts.cells import CELLS, USER_COLUMNS, user_column
 from cellsight.runs.artifacts.final import FinalRows
 from cellsight.runs.artifacts.tables import read_table
 from cellsight.runs.conditions import read_conditions
@@ -12,7 +12,13 @@ from cellsight.v1.tasks_pb2 import CheckDesign, CompareCells, MapCells
 def check_design(task: CheckDesign, work: Workspace) -> None:
     cells = read_table(work.file(task.cells, CELLS))
     columns = read_table(work.file(task.cells, USER_COLUMNS)).reindex(cells.index)
-    read_conditions(work.options.compare, work.options.baseline, columns, cells)
+    options = work.options
+    read_conditions(options.compare, options.baseline, columns, cells)
+    # A misspelt column is refused now, and not after the cells are named and mapped.
+    for name in options.covariates:
+        user_column("--covariates", name, columns, cells)
+    if options.replicate:
+        user_column("--replicate", options.replicate, columns, cells)
 
 
 def map_cells(task: MapCells, work: Workspace) -> None:

@@ -1,18 +1,15 @@
 """The downstream analysis of the cells that pass QC."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
-from cellsight.analysis import comparison
 from cellsight.analysis.cell_map import CellMap, map_cells
-from cellsight.analysis.composition import shares_table
-from cellsight.analysis.design import Contrast
+from cellsight.analysis.compared_cells import chosen_populations, group_cells
+from cellsight.analysis.comparison import compare_samples, plan_contrasts
 from cellsight.analysis.markers import find_markers
-from cellsight.core.arrays import Floats, Ints
-from cellsight.core.errors import examples
+from cellsight.core.arrays import Array, Floats, Ints
 from cellsight.core.notes import Notes
+from cellsight.models.annotator.card import ModelCard
 from cellsight.models.annotator.protocol import UNKNOWN
 from cellsight.runs.artifacts.analysis import Analysis
 from cellsight.runs.artifacts.cells import PASS, user_column
@@ -21,6 +18,7 @@ from cellsight.runs.artifacts.final import FinalRows
 from cellsight.runs.artifacts.gene_counts import gene_names
 from cellsight.runs.conditions import MEMBER, read_conditions
 from cellsight.runs.options import RunOptions
+from cellsight.runs.populations import Ancestry
 
 FEWEST_CELLS = 20
 _FEWEST_GENES = 5
@@ -29,7 +27,7 @@ _FEWEST_OF_A_BATCH = 10
 
 
 def _batches(cells: pd.DataFrame, columns: pd.DataFrame, batch_key: str, notes: Notes) -> Ints:
-    """(cells,): a number for each sample, or each batch within it. Tiny ones share a number."""
+    """Number (cells,) each sample, or each batch within it. Tiny ones share a number."""
     keys = cells.filter([MEMBER, "sample"])
     if batch_key:
         keys = keys.assign(batch=user_column("--batch-key", batch_key, columns, cells))
@@ -40,39 +38,102 @@ def _batches(cells: pd.DataFrame, columns: pd.DataFrame, batch_key: str, notes: 
     return batches
 
 
+def _lineages(cells: pd.DataFrame, card: ModelCard | None) -> Array:
+    """Give each cell the broad type of its population, or None if it is Unknown.
+
+    Cells without types are all of one lineage.
+    """
+    names = cells["population"]
+    if (names == "").any():
+        return np.full(len(cells), "", object)
+    ancestry = Ancestry.of(card)
+    broad_types = card.broad_types if card else {}
+    lineages = {name: broad_types.get(ancestry.type_of(name), name) for name in names.unique()}
+    return np.asarray(names.map(lineages | {UNKNOWN: None}), object)
+
+
 def _pseudotime(cells: pd.DataFrame, cell_map: CellMap, root: str, notes: Notes) -> Floats | None:
-    """``root`` names a type or, where there are none, a cluster."""
-    names = cells["cell_type" if (cells["cell_type"] != "").any() else "cluster"]
-    is_root = (names == root).to_numpy()[cell_map.fitted]
+    """``root`` names a type or a population, or is a cluster's number."""
+    is_root = (cells[["cell_type", "population", "cluster"]] == root).any(axis=1).to_numpy()
+    is_root = is_root[cell_map.fitted]
     if not is_root.any():
         notes.warnings.append(f"No cell is '{root}', so there is no pseudotime.")
         return None
     return cell_map.graph.pseudotime(is_root)[cell_map.nearest_fitted]
 
 
-def _structure(
-    counts: StoredCounts,
-    table: pd.DataFrame,
-    cells: pd.DataFrame,
-    columns: pd.DataFrame,
-    options: RunOptions,
-    notes: Notes,
-) -> Analysis:
-    """The map, clusters and markers of ``cells``, which are the passing rows of ``table``."""
+def _passing(table: pd.DataFrame) -> pd.DataFrame:
+    return table[(table["qc"] == PASS) & (table["matrix_row"] >= 0)].sort_values("matrix_row")
+
+
+def _map(run: FinalRows, cells: pd.DataFrame, options: RunOptions, notes: Notes) -> CellMap:
+    assert run.counts is not None
+    batches = np.zeros(len(cells), int)
+    if options.integration:
+        batches = _batches(cells, run.columns.loc[cells.index], options.batch_key, notes)
+    lineages = _lineages(cells, run.card)
+    if np.ptp(batches):
+        notes.decisions["integrated_within_lineages"] = bool((lineages != "").any())
     rows = cells["matrix_row"].to_numpy()
-    batches = _batches(cells, columns, options.batch_key, notes)
-    cell_map = map_cells(counts, rows, batches, options.resolution)
+    cell_map = map_cells(run.counts, rows, batches, lineages, options.resolution)
     notes.decisions["cells"] = len(rows)
     notes.decisions["cells_fitted"] = len(cell_map.fitted)
     notes.decisions["resolution"] = options.resolution
     notes.decisions["neighbours"] = cell_map.graph.matrices.n_neighbours
+    return cell_map
 
+
+def _with_map_columns(
+    run: FinalRows, cells: pd.DataFrame, cell_map: CellMap, options: RunOptions, notes: Notes
+) -> pd.DataFrame:
+    """Give the run's table the clusters of the passing ``cells``, and what the options ask for."""
+    table = run.table
     cells = cells.assign(cluster=cell_map.clusters.astype(str))
     table = table.assign(cluster=cells["cluster"].reindex(table.index, fill_value=""))
+    if options.populations:
+        cells["population"] = chosen_populations(cells, run.columns, options.populations)
+        table["population"] = cells["population"].reindex(table.index, fill_value="")
+        table["population_ontology_id"] = ""
     if options.trajectory_root:
         times = _pseudotime(cells, cell_map, options.trajectory_root, notes)
         if times is not None:
             table["pseudotime"] = pd.Series(times, cells.index)
+    return table
+
+
+def _markers(
+    counts: StoredCounts, fitted: pd.DataFrame, populations: list[str]
+) -> pd.DataFrame | None:
+    clusters = sorted(fitted["cluster"].unique(), key=int)
+    groupings = {
+        "cluster": pd.Categorical(fitted["cluster"], clusters),
+        "cell_type": pd.Categorical(fitted["population"], populations),
+    }
+    return find_markers(counts, fitted["matrix_row"].to_numpy(), gene_names(counts), groupings)
+
+
+def draw_map(run: FinalRows, options: RunOptions, notes: Notes) -> Analysis:
+    """Give the map, clusters, populations and markers, unless too few cells pass QC."""
+    assert run.counts is not None
+    cells = _passing(run.table)
+    if len(cells) < FEWEST_CELLS or cells["n_genes"].median() < _FEWEST_GENES:
+        notes.warnings.append(
+            f"Fewer than {FEWEST_CELLS} cells with enough genes pass QC, so there are no clusters, "
+            "markers or comparisons."
+        )
+        return Analysis(run.table)
+    cell_map = _map(run, cells, options, notes)
+    table = _with_map_columns(run, cells, cell_map, options, notes)
+    cells = table.loc[cells.index]
+    # The comparison groups them in the same way, and it is the one that says what it leaves out.
+    compared = group_cells(cells, run, Notes(), is_chosen=bool(options.populations))
+    notes.decisions["cut_through_tree"] = compared.has_types and any(
+        compared.ancestry.parents.values()
+    )
+    # Reviewers' types have markers even before they are compared.
+    populations = Ancestry.of(run.card).in_order(
+        [*compared.populations, *cells["population"].unique()]
+    )
 
     def in_table(values: Floats) -> Floats:
         spread = np.full((len(table), values.shape[1]), np.nan, np.float32)
@@ -80,88 +141,27 @@ def _structure(
         return spread
 
     graph = None
-    if len(cell_map.fitted) == len(rows):
+    if len(cell_map.fitted) == len(cells):
         graph = cell_map.graph.matrices.spread(cells.index.to_numpy()[cell_map.fitted], len(table))
     fitted = cells.iloc[np.sort(cell_map.fitted)]
-    groupings = {name: fitted[name].to_numpy() for name in ("cluster", "cell_type")}
     return Analysis(
         table,
         umap=in_table(cell_map.umap),
         components=in_table(cell_map.components),
         integrated=None if cell_map.integrated is None else in_table(cell_map.integrated),
         graph=graph,
-        markers=find_markers(
-            counts, fitted["matrix_row"].to_numpy(), gene_names(counts), groupings
-        ),
+        populations=compared.rows,
+        markers=_markers(run.counts, fitted, [name for name in populations if name]),
     )
 
 
-def _study(cells: pd.DataFrame, columns: pd.DataFrame, notes: Notes) -> comparison.Study:
-    """The cells by type or, where the samples have none, by cluster."""
-    is_typed = cells["cell_type"] != ""
-    in_typed_sample = is_typed.groupby(cells["sample"]).transform("any")
-    has_model = (cells["best_guess"] != "").any()
-    if not has_model and not in_typed_sample.all():
-        if is_typed.any():
-            notes.warnings.append("Reviewers' types are compared once every sample has some.")
-        cells = cells.assign(cell_type="Cluster " + cells["cluster"])
-        return comparison.Study(cells, columns.loc[cells.index], has_types=False)
-    if not in_typed_sample.all():
-        untyped = examples(cells.loc[~in_typed_sample, "sample"].unique())
-        notes.not_assessed.append(f"Samples without cell types were not compared: {untyped}.")
-    cells = cells.assign(cell_type=cells["cell_type"].where(is_typed, UNKNOWN))[in_typed_sample]
-    return comparison.Study(cells, columns.loc[cells.index], has_types=True)
-
-
-def _shares(cells: pd.DataFrame, contrasts: list[Contrast]) -> pd.DataFrame | None:
-    """By replicate where the comparison has any, and otherwise by sample. The baseline comes first."""
-    cells = cells[["sample", "condition", "cell_type"]].copy()
-    for contrast in contrasts:
-        if contrast.replicate_column:
-            cells.loc[contrast.cells.index, "sample"] = contrast.cells["replicate"]
-    if contrasts:
-        is_other = cells["condition"] != contrasts[0].against
-        cells = cells.loc[is_other.sort_values(kind="stable").index]
-    several = cells["sample"].nunique() > 1 or cells["condition"].nunique() > 1
-    return shares_table(cells) if several else None
-
-
-def _passing(table: pd.DataFrame) -> pd.DataFrame:
-    return table[(table["qc"] == PASS) & (table["matrix_row"] >= 0)].sort_values("matrix_row")
-
-
-def draw_map(run: FinalRows, options: RunOptions, notes: Notes) -> Analysis:
-    """The map, clusters and markers, unless too few cells pass QC."""
-    assert run.counts is not None
-    passing = _passing(run.table)
-    if len(passing) < FEWEST_CELLS or passing["n_genes"].median() < _FEWEST_GENES:
-        notes.warnings.append(
-            f"Fewer than {FEWEST_CELLS} cells with enough genes pass QC, so there are no clusters, "
-            "markers or comparisons."
-        )
-        return Analysis(run.table)
-    columns = run.columns.loc[passing.index]
-    return _structure(run.counts, run.table, passing, columns, options, notes)
-
-
 def compare(run: FinalRows, analysis: Analysis, options: RunOptions, notes: Notes) -> Analysis:
-    """``analysis``, which has a map, with the samples' shares and what `--compare` asks for."""
-    counts, columns = run.counts, run.columns
-    assert counts is not None
-    conditions = read_conditions(options.compare, options.baseline, columns, run.table)
+    """Add to ``analysis``, which has a map, the samples' figures and what `--compare` asks for."""
+    conditions = read_conditions(options.compare, options.baseline, run.columns, run.table)
     cells = _passing(analysis.table).assign(condition=conditions.of_rows)
-    study = _study(cells, columns, notes)
-
+    compared = group_cells(cells, run, notes, is_chosen=bool(options.populations))
     contrasts = []
     if options.compare:
         notes.decisions["baseline"] = conditions.baseline
-        contrasts = comparison.plan_contrasts(study, options.compare, conditions.baseline, notes)
-    analysis = replace(analysis, shares=_shares(study.cells, contrasts))
-    if not contrasts:
-        return analysis
-    analysis = replace(analysis, composition=comparison.compare_composition(contrasts, notes))
-    if not counts.facts.is_counts:
-        cause = "DESeq2 needs counts, and these values are scaled, as TPM or FPKM are"
-        notes.not_assessed.append(f"Expression was not compared: {cause}.")
-        return analysis
-    return replace(analysis, differential=comparison.compare_types(counts, study, contrasts, notes))
+        contrasts = plan_contrasts(compared.cells, run.columns, conditions.baseline, options, notes)
+    return compare_samples(analysis, compared, contrasts, run, notes)

@@ -18,7 +18,7 @@ _START_SPREAD = 4
 
 
 class CellGraph:
-    """The graph of ``points`` (cells, components), with UMAP's weights."""
+    """Holds the graph of ``points`` (cells, components), with UMAP's weights."""
 
     def __init__(self, points: Floats) -> None:
         self._points = points
@@ -44,7 +44,7 @@ class CellGraph:
         )
 
     def clusters(self, resolution: float) -> Ints:
-        """(cells,): Leiden clusters, numbered from the largest."""
+        """Give each cell (cells,) its Leiden cluster, numbered from the largest."""
         igraph.set_random_number_generator(random.Random(0))
         try:
             found = self._graph.community_leiden(
@@ -57,12 +57,12 @@ class CellGraph:
         return np.asarray(np.argsort(largest_first)[membership])
 
     def umap(self) -> Floats:
-        """(cells, 2)."""
+        """Give each cell its place on the map, (cells, 2)."""
         start = _START_SPREAD * self._points[:, :2] / max(self._points[:, 0].std(), 1e-9)
         return umap_layout(self.matrices.connectivities, start)
 
     def pseudotime(self, is_root_type: Bools) -> Floats:
-        """(cells,): diffusion pseudotime from the type's most central cell. NaN where no path leads."""
+        """Give the diffusion pseudotime from the type's most central cell, or NaN if no path leads."""
         # It takes seconds to import, which the other runs are spared.
         import scanpy
 

@@ -1,4 +1,4 @@
-"""Writes the result files that are text: CSV and JSON."""
+"""Writes the small result files: the CSV and JSON ones, and the pseudobulks."""
 
 import json
 from collections.abc import Mapping
@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from cellsight.runs import outputs
-from cellsight.runs.artifacts.analysis import Analysis
+from cellsight.runs.artifacts.analysis import Analysis, Pseudobulk
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -42,11 +43,26 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
+def _write_pseudobulk(path: Path, pseudobulk: Pseudobulk) -> None:
+    """Genes are named as in differential.csv, in the column ``gene`` even where two share a name."""
+    # It takes a second to import, which a run without --compare is spared.
+    import anndata
+
+    names = anndata.utils.make_index_unique(pd.Index(pseudobulk.genes["gene"]).rename(None))
+    # HDF5 would take a slash in a title for a folder.
+    units = pseudobulk.units.rename(index=str, columns=lambda title: title.replace("/", "_"))
+    genes = pseudobulk.genes.set_axis(names)
+    anndata.AnnData(sparse.csr_matrix(pseudobulk.counts), units, genes).write_h5ad(path)
+
+
 def write_analysis(folder: Path, analysis: Analysis) -> None:
+    if analysis.pseudobulk:
+        _write_pseudobulk(folder / outputs.PSEUDOBULK, analysis.pseudobulk)
     tables = {
         outputs.MARKERS: analysis.markers,
         outputs.DIFFERENTIAL: analysis.differential,
         outputs.COMPOSITION: analysis.composition,
+        outputs.SAMPLES: analysis.samples,
     }
     for name, table in tables.items():
         if table is not None:

@@ -10,6 +10,7 @@ from cellsight.reporting.files import write_json
 from cellsight.reporting.members import with_members
 from cellsight.reporting.record import provenance_record, run_record
 from cellsight.runs import outputs
+from cellsight.runs.artifacts.analysis import read_findings
 from cellsight.runs.artifacts.final import FinalRows
 from cellsight.runs.artifacts.provenance import MEMBERS, provenance_of, read_members
 from cellsight.runs.identity import subjects_of
@@ -20,7 +21,7 @@ from cellsight.v1.tasks_pb2 import WriteResults
 
 
 class Results(FinalRows):
-    """A run's final rows, with its reviews and its record."""
+    """Reads a run's final rows, with its reviews and its record."""
 
     def __init__(self, task: WriteResults, work: Workspace) -> None:
         super().__init__(task.inputs, work)
@@ -37,7 +38,7 @@ class Results(FinalRows):
 
     @cached_property
     def reviews(self) -> Reviews:
-        """Those that are about this run's inputs. A study's are already in its samples' results."""
+        """Give those that are about this run's inputs. A study's are already in its samples' results."""
         spec = self.task.spec
         if not spec.HasField("reviews"):
             return Reviews()
@@ -46,12 +47,12 @@ class Results(FinalRows):
 
     @property
     def decisions(self) -> dict[str, Decision]:
-        """The calls in force, by site."""
+        """Give the calls in force, by site."""
         return self.reviews.calls_in_force()
 
     @property
     def review_context(self) -> dict[str, Any]:
-        """What the report needs to write a review file, and to know its applied decisions."""
+        """Give what the report needs to write a review file, and to know its applied decisions."""
         spec = self.task.spec
         subjects = subjects_of(spec)
         of_members = {time for member in spec.members for time in member.types_decided_at}
@@ -78,5 +79,7 @@ class Results(FinalRows):
         seconds["reporting"] = seconds.get("reporting", 0) + time.perf_counter() - self.started
         n_empty = self.counts.facts.n_empty_droplets if self.counts else 0
         record = run_record(self._provenance, table, n_empty, seconds, complete=complete)
+        findings = read_findings(self.outputs, self.work)
+        record["findings"] = findings.model_dump(mode="json")
         write_json(self.work.out / outputs.RUN_JSON, record)
         return record

@@ -74,7 +74,7 @@ def _models(spec: RunSpec, provenance: Provenance) -> dict[str, Any]:
 
 
 def provenance_record(spec: RunSpec, provenance: Provenance) -> dict[str, Any]:
-    """The parts of run.json that say how the rows came about."""
+    """Give the parts of run.json that say how the rows came about."""
     notes = provenance.notes
     # The labels' come first, as they matter most: whether the types hold at all.
     order = ("labels", "genes", "quality", "counts", "picture", "analysis")
@@ -120,6 +120,8 @@ def run_record(
         "versions": _versions(),
         "timings": {stage: round(spent, 2) for stage, spent in sorted(seconds.items())},
     }
+    # A reviewer may also confirm the model's type, which `corrected` counts too.
+    record["summary"]["types_changed"] = int((table["model_cell_type"] != "").sum())
     count_empty_droplets(record["summary"], n_empty_droplets)
     record["not_assessed"] = _doublets_not_assessed(record) + provenance["not_assessed"]
     return record

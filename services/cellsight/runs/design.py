@@ -116,7 +116,7 @@ def _covariates(
 
 
 def _refusal(design: Design, cause: str) -> str:
-    return f"There are no p-values for {design.group} against {design.against}: {cause}."
+    return f"Significance was not assessed for {design.group} against {design.against}: {cause}."
 
 
 def _why_no_model(contrast: Contrast, units: pd.MultiIndex) -> str:

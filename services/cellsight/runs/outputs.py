@@ -2,8 +2,19 @@
 
 CELLS_CSV, CELLS_H5AD, REPORT, RUN_JSON = "cells.csv", "cells.h5ad", "report.html", "run.json"
 MARKERS, DIFFERENTIAL, MULTIQC = "markers.csv", "differential.csv", "cellsight_mqc.json"
-COMPOSITION = "composition.csv"
+COMPOSITION, SAMPLES, PSEUDOBULK = "composition.csv", "samples.csv", "pseudobulk.h5ad"
 REFUSED_PICTURE = "sites-found.png"
-RESULTS = (CELLS_CSV, CELLS_H5AD, REPORT, RUN_JSON, MARKERS, DIFFERENTIAL, COMPOSITION, MULTIQC)
+RESULTS = (
+    CELLS_CSV,
+    CELLS_H5AD,
+    REPORT,
+    RUN_JSON,
+    MARKERS,
+    DIFFERENTIAL,
+    COMPOSITION,
+    MULTIQC,
+    SAMPLES,
+    PSEUDOBULK,
+)
 INDEX = "index.html"
 REVIEWS = "reviews.json"

@@ -4,8 +4,9 @@ A type says how sure we are of one cell, so counting types would measure the dep
 Populations are one cut through the tree, which is the same for all cells of a run or a study.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from cellsight.models.annotator.card import ModelCard
 from cellsight.models.annotator.protocol import UNKNOWN
 
 _OTHER = "Other "
+# Nobody asks for the share or the expression of these, so they get no row as lineages.
+_TOO_BROAD = {"Hematopoietic", "Leukocyte", "Lymphocyte", "Connective tissue", "Neural"}
 
 
 def other(name: str) -> str:
@@ -72,3 +75,39 @@ def chances_of(
 ) -> Floats:
     """Sum ``probabilities`` (cells, classes) within each population: (cells, populations)."""
     return np.nan_to_num(probabilities) @ ancestry.under(classes, populations).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Population:
+    """Describes a row of the comparisons: a population, or a lineage over several of them."""
+
+    name: str
+    # The row above it, which is blank at the top.
+    parent: str
+    is_lineage: bool
+    # The passing cells, with those of its subtypes.
+    cells: int
+
+
+def with_lineages(sizes: Mapping[str, int], ancestry: Ancestry) -> list[Population]:
+    """List the populations of these ``sizes`` with the lineages over them, in the tree's order."""
+    members: dict[str, list[str]] = {}
+    branches: dict[str, set[str]] = {}
+    for name in sizes:
+        path = ancestry.path(name)
+        for step in path:
+            members.setdefault(step, []).append(name)
+        for above, below in pairwise(path):
+            branches.setdefault(above, set()).add(below)
+    # A lineage of one branch would only repeat that branch's row.
+    lineages = {name for name in branches if len(branches[name]) > 1} - _TOO_BROAD
+    names = ancestry.in_order([*sizes, *lineages])
+    return [
+        Population(
+            name,
+            parent=next((step for step in ancestry.path(name)[-2::-1] if step in names), ""),
+            is_lineage=name not in sizes,
+            cells=sum(sizes[member] for member in members[name]),
+        )
+        for name in names
+    ]

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.metrics import adjusted_mutual_info_score
 
-from cellsight.analysis.deseq import deseq
+from cellsight.analysis.deseq import deseq, two_groups
 from cellsight.analysis.steps import FEWEST_CELLS
 from cellsight.analysis.structure import CellGraph
 from cellsight.core.arrays import Array, Bools
@@ -32,11 +32,11 @@ _LEAST_LOG2_FOLD_CHANGE = 0.99
 
 
 def _significant(counts: sparse.csr_array, groups: Array, pair: Array) -> Bools:
-    """(genes,): those of ``counts`` (cells, genes) that differ between a ``pair`` of the ``groups``."""
+    """Mark the genes of ``counts`` (cells, genes) that differ between a ``pair`` of the ``groups``."""
     significant = np.zeros(counts.shape[1], bool)
     if min((groups == group).sum() for group in pair) >= _FEWEST_OF_A_TYPE:
         members = np.isin(groups, pair)
-        found = deseq(counts[members].toarray(), groups[members] == pair[0])
+        found = deseq(counts[members].toarray(), two_groups(groups[members] == pair[0]))
         is_large = found["log2_fold_change"].abs() > _LEAST_LOG2_FOLD_CHANGE
         significant[found.index[is_large & (found["p_adjusted"] < _MOST_P_ADJUSTED)]] = True
     return significant
@@ -67,7 +67,7 @@ def _scores(counts: sparse.csr_array, types: Array, pair: Array, standard: Bools
 
 
 def _stored_title(title: str) -> str:
-    """In cells.h5ad. ``sample`` is the user's own, and is what the paper takes as the true type."""
+    """Give a column's title in cells.h5ad. ``sample`` is the user's, and the paper's true type."""
     return f"input_{title}" if title in COLUMN_NAMES and title != "sample" else title
 
 

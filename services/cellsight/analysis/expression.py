@@ -1,0 +1,35 @@
+"""What the tests of expression, the samples' table and the cautions share."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from cellsight.analysis.ambient import Ambient, estimate_ambient
+from cellsight.analysis.pseudobulk import Sums, sum_counts
+from cellsight.core.arrays import Array
+from cellsight.runs.artifacts.counts import StoredCounts
+from cellsight.runs.artifacts.gene_counts import gene_names
+from cellsight.runs.design import Contrast
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Holds the compared ``cells`` with their summed counts, and the names of the ``genes``."""
+
+    counts: StoredCounts
+    cells: pd.DataFrame
+    genes: Array
+    sums: Sums
+    ambient: Ambient
+
+
+def sum_expression(
+    counts: StoredCounts, cells: pd.DataFrame, contrasts: list[Contrast]
+) -> Expression:
+    """Sum the counts within parts that none of the ``contrasts`` divides, and estimate their soup."""
+    replicates = [contrast.cells["replicate"].reindex(cells.index) for contrast in contrasts]
+    parts = cells.groupby([cells["sample"], cells["condition"], *replicates], dropna=False)
+    cells = cells.assign(part=parts.ngroup())
+    genes = gene_names(counts)
+    sums = sum_counts(counts, cells)
+    return Expression(counts, cells, genes, sums, estimate_ambient(sums, genes, cells, {}))

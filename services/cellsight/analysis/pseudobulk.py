@@ -1,0 +1,68 @@
+"""Sums the counts once, finely enough for every comparison and every figure of a sample.
+
+A part is the cells of one sample that share their condition and replicate. Most samples are one part.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cellsight.core.arrays import Bools, Floats, Ints
+from cellsight.numerics.sparse_rows import add_by_group
+from cellsight.runs.artifacts.counts import StoredCounts
+from cellsight.runs.artifacts.gene_counts import gene_chunks
+
+
+def sum_rows(values: Floats, groups: Ints, n_groups: int) -> Floats:
+    """Sum the rows of ``values`` (rows, genes) within ``groups`` (rows,): (groups, genes)."""
+    sums = np.zeros((n_groups, values.shape[1]))
+    for row, group in zip(values, groups, strict=True):
+        sums[group] += row
+    return sums
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Holds the ``counts`` (groups, genes) of each population in each part.
+
+    ``groups`` has a row for each, with its ``part``, ``sample``, ``population``, the number of its
+    ``cells``, the total of its ``counts``, and the table's row of its ``first_cell``.
+    """
+
+    groups: pd.DataFrame
+    counts: Floats
+
+    @property
+    def n_parts(self) -> int:
+        return int(self.groups["part"].max()) + 1
+
+    def by_part(self, among: Bools | None = None) -> Floats:
+        """Sum all groups, or those marked in ``among`` (groups,), within each part: (parts, genes)."""
+        rows = slice(None) if among is None else among
+        return sum_rows(self.counts[rows], self.groups["part"].to_numpy()[rows], self.n_parts)
+
+
+def sum_counts(counts: StoredCounts, cells: pd.DataFrame) -> Sums:
+    """Read the counts once. ``cells`` has ``part``, ``sample``, ``population`` and ``matrix_row``."""
+    grouped = cells.assign(row=cells.index).groupby(["part", "population"])
+    groups = grouped.agg(
+        sample=("sample", "first"), cells=("row", "size"), first_cell=("row", "first")
+    )
+    group_of_cell = grouped.ngroup().to_numpy()
+    # Whole numbers are exact in single precision up to 16 million counts of one gene in one group.
+    sums = np.zeros((len(groups), counts.genes["is_gene"].sum()), np.float32)
+    for place, piece in gene_chunks(counts, cells["matrix_row"].to_numpy()):
+        add_by_group(sums, piece, group_of_cell[place])
+    return Sums(groups.reset_index().assign(counts=sums.sum(axis=1, dtype=float)), sums)
+
+
+def equal_mix_factors(totals: Floats) -> Floats:
+    """Give factors (units, populations) that make the mix of the populations alike in every unit.
+
+    ``totals`` (units, populations) are their counts. Scaled by the factors, each population has its
+    mean share of a unit's counts, and the unit has as many counts as its noise is worth.
+    """
+    weights = (totals / totals.sum(axis=1, keepdims=True)).mean(axis=0)
+    effective_totals = 1 / (np.square(weights) / totals).sum(axis=1, keepdims=True)
+    return np.asarray(effective_totals * weights / totals)
