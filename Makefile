@@ -7,7 +7,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 .PHONY: gene-index ontology demo test test-install lint protos requirements c1-ht atlas stack stack-down test-stack soak images \
-	hand-off bench-annotation bench-cluster
+	hand-off stack-programs bench-annotation bench-cluster
 
 demo: .venv/base.done
 	$(BIN)/cellsight demo --out demo
@@ -90,11 +90,14 @@ stack: .venv/all.done .stack/tools.done
 stack-down:
 	$(BIN)/python -m infra.local.stack down
 
-test-stack: .venv/all.done .stack/tools.done
+stack-programs:
+	@infra/local/require.sh micromamba java mvn python3.11 openssl nginx unshare nsenter
+
+test-stack: stack-programs .venv/all.done .stack/tools.done
 	.stack/tools/conda/bin/buf lint protos
 	$(BIN)/pytest tests/stack
 
-soak: .venv/all.done .stack/tools.done
+soak: stack-programs .venv/all.done .stack/tools.done
 	CELLSIGHT_SOAK_RUNS=200 CELLSIGHT_COLD_STARTS=20 $(BIN)/pytest tests/stack/test_soak.py -s
 
 images: .venv/all.done .stack/tools.done

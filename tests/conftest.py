@@ -14,7 +14,7 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None
 )
 hypothesis.settings.load_profile("seeded")
-pytest.register_assert_rewrite("tests.contracts")
+pytest.register_assert_rewrite("tests.contracts", "tests.studies.contract")
 
 
 @pytest.fixture(scope="session")

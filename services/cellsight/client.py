@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
 from pydantic import SecretStr
@@ -22,10 +22,15 @@ from cellsight.core.settings import Settings, from_environment
 from cellsight.embedded.folder import open_out
 from cellsight.runs import outputs
 from cellsight.runs.options import MODEL_OPTIONS, NO_ANNOTATOR, PATH_OPTIONS, parse_options
+from cellsight.runs.reviews import Reviews, parse_reviews
 from cellsight.runs.sources import pin
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.gateway_pb2_grpc import GatewayServiceStub
 from cellsight.v1.tasks_pb2 import Source
+
+if TYPE_CHECKING:
+    from cellsight.embedded.studies import SheetFolder
+    from cellsight.studies.index import Listing
 
 T = TypeVar("T")
 INBOX_PREFIX = "inbox:"
@@ -162,7 +167,8 @@ class Client:
         return self._upload_pinned(source)
 
     def push_model(self, folder: str | Path, name: str = "") -> api.Model:
-        from cellsight.models.format import find_bundle, is_celltypist_file
+        from cellsight.models.finding import find_bundle
+        from cellsight.models.format import is_celltypist_file
 
         if is_celltypist_file(folder):
             folder = find_bundle(folder)
@@ -272,21 +278,27 @@ class Client:
     def delete(self, run_id: str) -> None:
         self.call("DeleteRun", api.DeleteRunRequest(id=run_id), repeatable=False)
 
-    def apply_review(self, run_id: str, review: bytes, reviewer: str = "") -> api.Run:
+    def review(self, run_id: str, review: bytes, reviewer: str = "") -> api.ApplyReviewResponse:
+        """Apply a review. The response has the ``run``, and lines on the review's ``effect``."""
         request = api.ApplyReviewRequest(id=run_id, review=review, reviewer=reviewer)
-        run: api.Run = self.call("ApplyReview", request, repeatable=False).run
-        return run
+        response: api.ApplyReviewResponse = self.call("ApplyReview", request, repeatable=False)
+        return response
 
-    def download(self, run_id: str, out: str | Path) -> list[Path]:
-        """Fetch a run's results, under the same rules for ``out`` as `cellsight run` has."""
+    def apply_review(self, run_id: str, review: bytes, reviewer: str = "") -> api.Run:
+        return self.review(run_id, review, reviewer).run
+
+    def reviews(self, run_id: str) -> dict[str, Reviews]:
+        """The applied decisions, by sample: the run's own, or those of a study's members."""
+        stored = self.call("ListReviews", api.ListReviewsRequest(id=run_id)).reviews
+        return {name: parse_reviews(name, stored[name]) for name in sorted(stored)}
+
+    def _fetch(self, run_id: str, out: Path, known_as: str) -> list[Path]:
+        """A later download may replace this one if it has the same id, or is ``known_as`` the same."""
         names = (*outputs.RESULTS, outputs.REVIEWS, outputs.REFUSED_PICTURE)
-        files = [
-            f
-            for f in self.call("DownloadRun", api.DownloadRunRequest(id=run_id)).files
-            if f.path in names
-        ]
-        identity = {"run": Source(name=f"run {run_id}", location=run_id, digest=run_id)}
-        with open_out(Path(out)) as folder:
+        offered = self.call("DownloadRun", api.DownloadRunRequest(id=run_id)).files
+        files = [file for file in offered if file.path in names]
+        identity = {"run": Source(name=f"run {run_id}", location=run_id, digest=known_as)}
+        with open_out(out) as folder:
             folder.require_same_sample(identity)
             folder.require_own(names)
             folder.scratch.mkdir(exist_ok=True)
@@ -297,6 +309,44 @@ class Client:
             for file in files:
                 folder.publish(folder.scratch / file.path, file.path)
             return [folder.path / file.path for file in files]
+
+    def _download_part(self, run_id: str, out: Path, sheet: "SheetFolder | None") -> list[Path]:
+        from cellsight.embedded.studies import say_stale
+
+        paths = self._fetch(run_id, out, out.name if sheet else run_id)
+        status = self.get(run_id).status
+        if status.stale:
+            say_stale(out, status.message)
+        for part in sheet.listing.parts if sheet else []:
+            if part.folder == out.name:
+                part.error, part.refresh_error = "", status.message if status.stale else ""
+        return paths
+
+    def download(self, run_id: str, out: str | Path) -> list[Path]:
+        """Fetch the results that stand, under the same rules for ``out`` as `cellsight run` has."""
+        from cellsight.embedded.studies import sheet_around
+
+        out = Path(out).expanduser().absolute()
+        with sheet_around(out) as sheet:
+            paths = self._download_part(run_id, out, sheet)
+            if sheet:
+                sheet.write_index()
+        return paths
+
+    def download_sheet(
+        self, sheet: Path, listing: "Listing", run_ids: Mapping[str, str], out: Path
+    ) -> None:
+        """Fetch a sheet's ended runs into the folders, and with the index, that a laptop gives them.
+
+        ``run_ids`` are by folder. A part of ``listing`` that has an error is only listed.
+        """
+        from cellsight.embedded.studies import open_sheet
+
+        with open_sheet(out, pin(sheet), listing) as folder:
+            for part in listing.parts:
+                if not part.error:
+                    self._download_part(run_ids[part.folder], folder.path / part.folder, folder)
+            folder.write_index()
 
     def download_sites(self, run_id: str, folder: Path) -> None:
         """Fetch what `review export` works from into an empty folder."""

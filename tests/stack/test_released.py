@@ -1,4 +1,4 @@
-"""The first release's runs in a real bucket, served by today's services, and reviews through them."""
+"""The releases' runs in a real bucket, served by today's services, and reviews through them."""
 
 import json
 
@@ -132,3 +132,34 @@ def test_a_review_made_on_a_laptop_applies_to_a_run_from_the_inbox(stack, client
     review = types_file(tmp_path / "review.json", pin(counts).digest, "NK", cell_ids=[cell])
     client.apply_review(run_id, review.read_bytes())
     assert cells_of(client, run_id, tmp_path).loc[cell, "cell_type"] == "NK"
+
+
+@pytest.fixture
+def second(stack, tmp_path):
+    return Bucket(released.SECOND.unpack("bucket", tmp_path), stack)
+
+
+def test_the_second_releases_study_and_chip_download_and_take_reviews(client, second, tmp_path):
+    names = ("anna-ctrl", "anna-stim", "ben-ctrl", "ben-stim", "group-pilot", "chip", "extended")
+    *_, study, chip, extended = map(second.run, names)
+    assert not client.get(study).status.stale
+    for run_id in (study, chip, extended):
+        client.download(run_id, tmp_path / run_id)
+        before = cells_in(tmp_path / run_id)
+        cell = before.query("qc == 'pass'").index[-1]
+        table = types_table(tmp_path / "types.csv", {cell: "Plasma"})
+        client.apply_review(run_id, table.read_bytes(), "Lin")
+        after = cells_of(client, run_id, tmp_path)
+        assert after.loc[cell, "cell_type"] == "Plasma"
+        kept = before.drop(index=cell, columns="cluster")
+        pd.testing.assert_frame_equal(after.loc[kept.index, kept.columns], kept)
+
+
+def test_the_second_releases_unfinished_runs_go_on(stack, client, second, tmp_path):
+    client.push_model(released.SECOND.folder / "annotator")
+    second.load("uploads/**/*", "models/**/*")
+    unfinished, cancelled = map(second.run, ("unfinished", "cancelled"))
+    second.load("active/**/*")
+    client.retry(cancelled)
+    for run_id in (unfinished, cancelled):
+        assert cells_of(client, run_id, tmp_path)["cell_type"].nunique() > 3

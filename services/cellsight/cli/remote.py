@@ -14,12 +14,14 @@ from cellsight.cli.common import (
     complain,
     given,
     needs_extra,
+    path_option,
     printable,
     require_no_inputs,
+    say,
     with_run_flags,
 )
 from cellsight.core.errors import CellsightError, NotFoundError
-from cellsight.core.progress import on_stderr
+from cellsight.core.progress import SAMPLES, on_stderr
 
 if TYPE_CHECKING:
     from cellsight.client import Client
@@ -43,7 +45,7 @@ def _state(status: "Status") -> str:
 
 
 def _print_status(name: str, status: "Status") -> None:
-    print(printable(f"{name}: {_state(status)}" + f"\n{status.message}" * bool(status.message)))
+    say(f"{name}: {_state(status)}", *status.message.splitlines())
     for step in status.steps:
         print(f"  {step.name}: {step.done}/{step.total}")
 
@@ -57,12 +59,31 @@ def wait_for(client: "Client", run_id: str) -> None:
 
 
 def _submit_sheet(
-    client: "Client", path: Path, flags: Mapping[str, Any], key: str
-) -> tuple[list[str], set[int]]:
+    client: "Client",
+    path: Path,
+    flags: Mapping[str, Any],
+    key: str,
+    out: Path | None,
+    *,
+    wait: bool,
+) -> set[int]:
+    """Returns the exit statuses of the runs that failed. One failure doesn't stop the others."""
+    from cellsight.client import require_success
     from cellsight.runs.samplesheet import read_local_sheet
+    from cellsight.studies.index import listing_of
     from cellsight.studies.requests import submit_sheet
 
+    sheet = read_local_sheet(path, flags, remote=True)
+    for warning in sheet.warnings:
+        complain("warning", warning)
+    listing = listing_of(path.name, sheet)
+    parts = {part.folder: part for part in listing.parts}
     failures = set()
+
+    def fail(folder: str, error: CellsightError) -> None:
+        complain("error", f"{parts[folder].name}: {error}")
+        parts[folder].error = str(error)
+        failures.add(error.exit_code)
 
     def send(request: Any) -> str:
         name = request.options["sample"]
@@ -70,27 +91,34 @@ def _submit_sheet(
         try:
             return client.send(request).id
         except CellsightError as error:
-            complain("error", f"{name}: {error}")
-            failures.add(error.exit_code)
+            fail(request.sheet.folder, error)
             return ""
 
-    runs = {
-        name: run_id
-        for name, run_id in submit_sheet(read_local_sheet(path, flags, remote=True), send).items()
-        if run_id
-    }
-    for name, run_id in runs.items():
-        print(f"{run_id}\t{name}")
-    return list(runs.values()), failures
+    run_ids = {folder: run_id for folder, run_id in submit_sheet(sheet, send).items() if run_id}
+    for folder, run_id in run_ids.items():
+        print(f"{run_id}\t{folder}", flush=True)
+    for folder in parts.keys() - run_ids.keys():
+        parts[folder].error = parts[folder].error or "One of its samples was refused."
+    with on_stderr() as progress:
+        for n_ended, (folder, run_id) in enumerate(run_ids.items() if wait or out else []):
+            progress.update(SAMPLES, n_ended, len(run_ids))
+            try:
+                require_success(run_id, client.wait(run_id).status)
+                progress.log(f"{parts[folder].name}: done")
+            except CellsightError as error:
+                fail(folder, error)
+    if out:
+        client.download_sheet(path, listing, run_ids, out)
+    return failures
 
 
 @with_run_flags
 def submit(
     samplesheet: Annotated[
-        Path | None, typer.Option(help="Submit each row. Other flags fill its blanks.")
+        Path | None, path_option("Submit each row. Other flags fill its blanks.")
     ] = None,
     wait: Wait = False,
-    out: Annotated[Path | None, typer.Option(help="Wait, then download the results here.")] = None,
+    out: Annotated[Path | None, path_option("Wait, then download the results here.")] = None,
     extend: Annotated[str, typer.Option(help="Add these inputs to an earlier run.")] = "",
     idempotency_key: Annotated[
         str, typer.Option(help="The same key never starts a second run.")
@@ -98,22 +126,17 @@ def submit(
     **flags: Any,
 ) -> None:
     """Start a run on the cluster, and print its id."""
-    client, failures = connect(), set[int]()
+    client = connect()
     if samplesheet:
         require_no_inputs(flags)
-        run_ids, failures = _submit_sheet(client, samplesheet, given(flags), idempotency_key)
-    else:
-        run_ids = [client.submit(idempotency_key=idempotency_key, extend=extend, **given(flags)).id]
-        print(run_ids[0], flush=True)
-    for run_id in run_ids if wait or out else []:
-        try:
-            wait_for(client, run_id)
-            if out:
-                client.download(run_id, out / run_id if samplesheet else out)
-        except CellsightError as error:
-            complain("error", str(error))
-            failures.add(error.exit_code)
-    raise typer.Exit(min(failures, default=0))
+        failures = _submit_sheet(client, samplesheet, given(flags), idempotency_key, out, wait=wait)
+        raise typer.Exit(min(failures, default=0))
+    run_id = client.submit(idempotency_key=idempotency_key, extend=extend, **given(flags)).id
+    print(run_id, flush=True)
+    if wait or out:
+        wait_for(client, run_id)
+    if out:
+        client.download(run_id, out)
 
 
 def status(
@@ -127,12 +150,8 @@ def status(
     client = connect()
     if name is None:
         for run in islice(client.runs(), limit):
-            print(
-                printable(
-                    f"{run.id}  {run.created.ToDatetime():%Y-%m-%d %H:%M}  "
-                    f"{_state(run.status):10}{run.sample}"
-                )
-            )
+            created = f"{run.created.ToDatetime():%Y-%m-%d %H:%M}"
+            say(f"{run.id}  {created}  {_state(run.status):10}{run.sample}")
         return
     try:
         run = client.get(name)
@@ -150,12 +169,14 @@ def status(
 
 def download(run: RunId, out: Out) -> None:
     """Fetch a run's results."""
-    for path in connect().download(run, out):
-        print(path)
+    client = connect()
+    say(*map(str, client.download(run, out)))
+    if message := client.get(run).status.message:
+        complain("warning", f"These are the run's last good results. {message}")
 
 
 def retry(run: RunId, wait: Wait = False) -> None:
-    """Continue a failed or cancelled run from what it had done."""
+    """Continue a failed or cancelled run from what it had done, or refresh a stale study."""
     client = connect()
     _print_status(run, client.retry(run).status)
     if wait:

@@ -8,16 +8,14 @@ from typing import Any
 from cellsight.core.errors import InputError
 from cellsight.core.progress import Progress
 from cellsight.core.settings import Settings, from_environment
-from cellsight.embedded.folder import open_out
 from cellsight.embedded.runs import run_alone
 from cellsight.embedded.side_by_side import run_rows
-from cellsight.embedded.studies import SHEET, SheetFolder, member_in, outcome_of
-from cellsight.runs import outputs
+from cellsight.embedded.studies import member_in, open_sheet, outcome_of
 from cellsight.runs.result import RunResult
 from cellsight.runs.samplesheet import Group, read_local_sheet
 from cellsight.runs.sources import pin
 from cellsight.runs.spec import base_spec
-from cellsight.studies.index import Listing, Outcome, Part, places_in
+from cellsight.studies.index import Outcome, listing_of, places_in
 from cellsight.v1.tasks_pb2 import SheetPlace
 
 
@@ -43,19 +41,13 @@ def run_samplesheet(
     """Returns each sample's outcome, and then each study's. One failure doesn't stop the others."""
     source = pin(path)
     sheet = read_local_sheet(path, defaults)
+    for warning in sheet.warnings:
+        progress.log(f"warning: {warning}")
     places = places_in(sheet)
-    listing = Listing(
-        name=source.name,
-        samples=[Part(name=row.options.sample, folder=row.folder) for row in sheet.rows],
-        groups=[Part(name=study.options.sample, folder=study.folder) for study in sheet.groups],
-    )
-    with open_out(out) as root:
-        root.require_same_sample({SHEET: source})
-        root.require_own([outputs.INDEX])
-        root.claim({SHEET: source})
-        folder = SheetFolder(root, listing)
+    listing = listing_of(source.name, sheet)
+    with open_sheet(out, source, listing) as folder:
         try:
-            samples = run_rows(sheet.rows, places, root.path, progress)
+            samples = run_rows(sheet.rows, places, folder.path, progress)
             listing.samples = [outcome.part for outcome in samples]
         finally:
             # Also after Ctrl-C, since some samples may have changed by then.
@@ -64,7 +56,7 @@ def run_samplesheet(
         studies = []
         for study in sheet.groups:
             progress.log(f"Analysing {study.options.sample}")
-            run = partial(_run_study, study, places[study.folder], by_name, root.path, progress)
+            run = partial(_run_study, study, places[study.folder], by_name, folder.path, progress)
             studies.append(outcome_of(study.options.sample, study.folder, run))
         listing.groups = [outcome.part for outcome in studies]
         folder.mark_stale()

@@ -11,7 +11,7 @@ import joblib
 import psutil
 from joblib.externals.loky import get_reusable_executor
 
-from cellsight.core.progress import Progress, Silent
+from cellsight.core.progress import SAMPLES, Progress, Silent
 from cellsight.core.settings import Settings, from_environment
 from cellsight.embedded.runs import run_alone
 from cellsight.embedded.studies import outcome_of
@@ -96,9 +96,9 @@ def run_rows(
 ) -> list[Outcome]:
     """Run each row into its folder below ``out``. The outcomes are in the rows' order."""
     by_folder = {}
-    progress.update("Samples", 0, len(rows))
+    progress.update(SAMPLES, 0, len(rows))
     for outcome in _outcomes(rows, places, out):
         by_folder[outcome.folder] = outcome
         progress.log(f"{outcome.name}: {'failed' if outcome.error else 'done'}")
-        progress.update("Samples", len(by_folder), len(rows))
+        progress.update(SAMPLES, len(by_folder), len(rows))
     return [by_folder[row.folder] for row in rows]

@@ -19,7 +19,7 @@ from cellsight.runs.result import RunResult, read_result
 from cellsight.runs.sources import RUN_STATE, pin
 from cellsight.studies.index import Listing, Outcome, Part
 from cellsight.studies.members import as_member, changed_members, stale_notice
-from cellsight.v1.tasks_pb2 import Member, RunManifest, RunSpec
+from cellsight.v1.tasks_pb2 import Member, RunManifest, RunSpec, Source
 
 SHEET = "samplesheet"
 _STALE = "stale"
@@ -58,7 +58,7 @@ def _manifest_in(path: Path) -> RunManifest | None:
     return None
 
 
-def _say_stale(study: Path, notice: str) -> None:
+def say_stale(study: Path, notice: str) -> None:
     """Put the notice into the study's own record and report, unless the user has edited them."""
     with suppress(InputError, FileNotFoundError), open_out(study) as folder:
         folder.require_own([outputs.RUN_JSON, outputs.REPORT])
@@ -76,11 +76,12 @@ class SheetFolder:
 
     def __init__(self, root: OutFolder, listing: Listing) -> None:
         self._root = root
+        self.path = root.path
         self.listing = listing
 
     def sample_folders(self) -> dict[str, Path]:
         """Each sample's folder, by its name."""
-        return {part.name: self._root.path / part.folder for part in self.listing.samples}
+        return {part.name: self.path / part.folder for part in self.listing.samples}
 
     def _present_outcome(self, part: Part) -> Outcome:
         if part.error or part.refresh_error:
@@ -89,7 +90,7 @@ class SheetFolder:
 
         def read() -> RunResult:
             with reading(Path(part.folder, outputs.RUN_JSON), "a run's record"):
-                return read_result(self._root.path / part.folder)
+                return read_result(self.path / part.folder)
 
         return outcome_of(part.name, part.folder, read)
 
@@ -106,7 +107,7 @@ class SheetFolder:
         folders = self.sample_folders()
         stale = []
         for part in self.listing.groups:
-            path = self._root.path / part.folder
+            path = self.path / part.folder
             manifest = _manifest_in(path)
             members = manifest.spec.members if manifest else []
             present = [
@@ -115,7 +116,7 @@ class SheetFolder:
             changed = changed_members(manifest.spec, present) if manifest else []
             part.refresh_error = stale_notice(changed) if changed else ""
             if changed:
-                _say_stale(path, part.refresh_error)
+                say_stale(path, part.refresh_error)
                 stale.append(part)
         self.write_index()
         return stale
@@ -134,7 +135,7 @@ class SheetFolder:
         outcomes = []
         for part in self.mark_stale():
             progress.log(f"Refreshing {part.name}")
-            analyse = partial(self._analyse_again, self._root.path / part.folder, progress)
+            analyse = partial(self._analyse_again, self.path / part.folder, progress)
             outcome = outcome_of(part.name, part.folder, analyse)
             part.refresh_error = outcome.error and f"{part.refresh_error} {outcome.error}"
             self.write_index()
@@ -152,10 +153,20 @@ def read_listing(folder: OutFolder) -> Listing | None:
 
 
 @contextmanager
+def open_sheet(out: Path, sheet: Source, listing: Listing) -> Iterator[SheetFolder]:
+    """Lock the folder that a sample sheet's runs go into."""
+    with open_out(out) as root:
+        root.require_same_sample({SHEET: sheet})
+        root.require_own([outputs.INDEX])
+        root.claim({SHEET: sheet})
+        yield SheetFolder(root, listing)
+
+
+@contextmanager
 def sheet_around(part: Path) -> Iterator[SheetFolder | None]:
     """Lock the sample sheet's folder that ``part`` lies in, if it is one of that sheet's runs."""
     listing = read_listing(OutFolder(part.parent))
-    if listing is None or part.name not in [p.folder for p in (*listing.samples, *listing.groups)]:
+    if listing is None or part.name not in [own.folder for own in listing.parts]:
         yield None
         return
     with open_out(part.parent) as root:

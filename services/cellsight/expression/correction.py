@@ -8,7 +8,7 @@ from cellsight.core.errors import InputError
 from cellsight.core.notes import Notes
 from cellsight.expression.species_mix import for_one_species, species_to_label
 from cellsight.models.annotator.bundle import open_annotator
-from cellsight.models.annotator.coverage import require_species
+from cellsight.models.annotator.coverage import UnservedSampleError, require_species
 from cellsight.models.annotator.protocol import Sample
 from cellsight.runs.artifacts.cells import CELLS, PASS, USER_COLUMNS, user_column
 from cellsight.runs.artifacts.counts import StoredCounts
@@ -62,7 +62,7 @@ def fit_correction(task: FitCorrection, work: Workspace) -> None:
         )
         require_species(sample.name, sample.species, annotator.manifest)
         plan = annotator.fit(sample, work.inference, work.notes)
-    except InputError as error:
+    except UnservedSampleError as error:
         if not task.annotator_is_default:
             raise
         # It cuts no shards, by which the planner knows that no labels follow.

@@ -40,6 +40,8 @@ def _pinned(path: Path) -> list[PinnedFile]:
 
 def pin(path: str | Path) -> Source:
     """A source whose digest covers the content and, in a folder, the names."""
+    if path == "":
+        raise InputError("A path", "is blank", "Name a file or a folder")
     where = Path(path).expanduser().absolute()
     if not where.exists():
         raise InputError(path, "doesn't exist", "Check the path")

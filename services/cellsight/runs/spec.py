@@ -9,7 +9,8 @@ from cellsight.core.errors import InputError, examples
 from cellsight.core.settings import Settings
 from cellsight.models.annotator.manifest import AnnotatorManifest
 from cellsight.models.detector.bundle import DetectorManifest
-from cellsight.models.format import Manifest, open_bundle
+from cellsight.models.finding import open_model
+from cellsight.models.format import Manifest
 from cellsight.runs.options import DEFAULT_ANNOTATOR, NO_ANNOTATOR, RunOptions
 from cellsight.runs.sources import pin
 from cellsight.runs.task_options import stored_options
@@ -25,7 +26,7 @@ PinModel = Callable[[str | Path, type[Manifest]], tuple[pb.Source, Any]]
 
 
 def pin_local_model(name: str | Path, schema: type[Manifest]) -> tuple[pb.Source, Manifest]:
-    bundle = open_bundle(name, schema)
+    bundle = open_model(name, schema)
     source = pin(bundle.folder)
     source.name, source.digest = bundle.manifest.name, bundle.digest
     return source, bundle.manifest

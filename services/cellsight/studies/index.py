@@ -25,6 +25,10 @@ class Listing(BaseModel):
     samples: list[Part] = []
     groups: list[Part] = []
 
+    @property
+    def parts(self) -> list[Part]:
+        return [*self.samples, *self.groups]
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -39,6 +43,14 @@ class Outcome:
     @property
     def part(self) -> Part:
         return Part(name=self.name, folder=self.folder, error=self.error)
+
+
+def listing_of(name: str, sheet: SampleSheet) -> Listing:
+    return Listing(
+        name=name,
+        samples=[Part(name=row.options.sample, folder=row.folder) for row in sheet.rows],
+        groups=[Part(name=study.options.sample, folder=study.folder) for study in sheet.groups],
+    )
 
 
 def places_in(sheet: SampleSheet) -> dict[str, SheetPlace]:

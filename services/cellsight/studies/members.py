@@ -31,6 +31,16 @@ def as_member(sample: RunManifest, reviews: Reviews) -> Member:
     )
 
 
+def require_distinct(members: Iterable[Member]) -> None:
+    """The same counts under two names would pass for two replicates."""
+    first_with: dict[str, str] = {}
+    for member in members:
+        if member.subject in first_with:
+            cause = f"has the same counts as {first_with[member.subject]}"
+            raise InputError(member.name, cause, "Give each sample of a study once")
+        first_with[member.subject] = member.name
+
+
 def has_changed(member: Member, present: RunManifest) -> bool:
     """The key of a run's final rows is a digest of all that a study takes from the run."""
     return member.spec.stored.outputs.rows.key != present.stages.outputs.rows.key

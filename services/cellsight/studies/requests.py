@@ -20,7 +20,7 @@ def _spelt(option: str, value: Any) -> str:
 def as_text(options: RunOptions | Mapping[str, Any]) -> dict[str, str]:
     """The options that were given, spelt as their flags are."""
     given = options.model_dump(exclude_unset=True) if isinstance(options, RunOptions) else options
-    return {name: _spelt(name, value) for name, value in given.items() if value is not None}
+    return {name: _spelt(name, value) for name, value in given.items() if value not in (None, "")}
 
 
 def submit_sheet(sheet: SampleSheet, submit: Callable[[SubmitRunRequest], str]) -> dict[str, str]:

@@ -265,10 +265,31 @@ class ApplyReviewRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., review: _Optional[bytes] = ..., reviewer: _Optional[str] = ...) -> None: ...
 
 class ApplyReviewResponse(_message.Message):
-    __slots__ = ("run",)
+    __slots__ = ("run", "effect")
     RUN_FIELD_NUMBER: _ClassVar[int]
+    EFFECT_FIELD_NUMBER: _ClassVar[int]
     run: Run
-    def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ...) -> None: ...
+    effect: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ..., effect: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ListReviewsRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class ListReviewsResponse(_message.Message):
+    __slots__ = ("reviews",)
+    class ReviewsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    REVIEWS_FIELD_NUMBER: _ClassVar[int]
+    reviews: _containers.ScalarMap[str, bytes]
+    def __init__(self, reviews: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class PushModelRequest(_message.Message):
     __slots__ = ("name", "bundle")

@@ -89,6 +89,11 @@ class GatewayServiceStub:
                 request_serializer=cellsight_dot_v1_dot_gateway__pb2.ApplyReviewRequest.SerializeToString,
                 response_deserializer=cellsight_dot_v1_dot_gateway__pb2.ApplyReviewResponse.FromString,
                 _registered_method=True)
+        self.ListReviews = channel.unary_unary(
+                '/cellsight.v1.GatewayService/ListReviews',
+                request_serializer=cellsight_dot_v1_dot_gateway__pb2.ListReviewsRequest.SerializeToString,
+                response_deserializer=cellsight_dot_v1_dot_gateway__pb2.ListReviewsResponse.FromString,
+                _registered_method=True)
         self.PushModel = channel.unary_unary(
                 '/cellsight.v1.GatewayService/PushModel',
                 request_serializer=cellsight_dot_v1_dot_gateway__pb2.PushModelRequest.SerializeToString,
@@ -189,6 +194,12 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListReviews(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PushModel(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -276,6 +287,11 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.ApplyReview,
                     request_deserializer=cellsight_dot_v1_dot_gateway__pb2.ApplyReviewRequest.FromString,
                     response_serializer=cellsight_dot_v1_dot_gateway__pb2.ApplyReviewResponse.SerializeToString,
+            ),
+            'ListReviews': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListReviews,
+                    request_deserializer=cellsight_dot_v1_dot_gateway__pb2.ListReviewsRequest.FromString,
+                    response_serializer=cellsight_dot_v1_dot_gateway__pb2.ListReviewsResponse.SerializeToString,
             ),
             'PushModel': grpc.unary_unary_rpc_method_handler(
                     servicer.PushModel,
@@ -600,6 +616,33 @@ class GatewayService:
             '/cellsight.v1.GatewayService/ApplyReview',
             cellsight_dot_v1_dot_gateway__pb2.ApplyReviewRequest.SerializeToString,
             cellsight_dot_v1_dot_gateway__pb2.ApplyReviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListReviews(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cellsight.v1.GatewayService/ListReviews',
+            cellsight_dot_v1_dot_gateway__pb2.ListReviewsRequest.SerializeToString,
+            cellsight_dot_v1_dot_gateway__pb2.ListReviewsResponse.FromString,
             options,
             channel_credentials,
             insecure,

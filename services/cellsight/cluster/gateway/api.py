@@ -14,6 +14,7 @@ from pathlib import Path
 from cellsight.cluster import results
 from cellsight.cluster.adapters.calls import Caller
 from cellsight.cluster.gateway.admission import Admission
+from cellsight.cluster.gateway.reviews import applied_reviews
 from cellsight.cluster.gateway.studies import stale_members
 from cellsight.cluster.gateway.submissions import Submissions
 from cellsight.cluster.gateway.trainings import Trainings
@@ -144,8 +145,17 @@ class Gateway(GatewayServiceServicer):
     def ApplyReview(
         self, request: api.ApplyReviewRequest, caller: Caller
     ) -> api.ApplyReviewResponse:
-        state = self.submissions.review(caller.lab, request)
-        return api.ApplyReviewResponse(run=self._describe(state))
+        effect = self.submissions.review(caller.lab, request)
+        state = self.submissions.find(caller.lab, request.id)
+        return api.ApplyReviewResponse(run=self._describe(state), effect=effect)
+
+    def ListReviews(
+        self, request: api.ListReviewsRequest, caller: Caller
+    ) -> api.ListReviewsResponse:
+        applied = applied_reviews(self.runs, self.submissions.find(caller.lab, request.id))
+        return api.ListReviewsResponse(
+            reviews={name: own.to_bytes() for name, own in applied.items()}
+        )
 
     def PushModel(self, request: api.PushModelRequest, caller: Caller) -> api.PushModelResponse:
         require_model_name(request.name)

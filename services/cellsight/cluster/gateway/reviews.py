@@ -11,7 +11,9 @@ from cellsight.core.digests import digest_of
 from cellsight.core.errors import ConflictError
 from cellsight.migrations.stored_runs import open_run
 from cellsight.runs import outputs
+from cellsight.runs.identity import subjects_of
 from cellsight.runs.manifest import stored_spec
+from cellsight.runs.review_effects import effect_lines
 from cellsight.runs.review_intake import accept_review, shares_by_sample
 from cellsight.runs.reviews import Reviews
 from cellsight.runs.stored import StoredRun
@@ -67,18 +69,20 @@ def _add_decisions(runs: Runs, sample: RunId, new: Reviews) -> None:
             return
 
 
-def apply_review(runs: Runs, state: RunState, request: api.ApplyReviewRequest) -> None:
+def apply_review(runs: Runs, state: RunState, request: api.ApplyReviewRequest) -> list[str]:
     """Start the epochs that write the results again. A refused review starts none.
 
     Decisions are kept with the samples that they are about, also those made in a study's report.
+    Returns lines that say which of them take effect.
     """
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         reviewed = _open(runs, state, scratch)
         new = accept_review("The review", request.review, request.reviewer, reviewed)
-        shares = {state.run.id: new}
+        stored, shares = {state.run.id: reviewed}, {state.run.id: new}
         if reviewed.spec.members:
-            shares = shares_by_sample(new, reviewed, _open_members(runs, state, scratch))
+            stored = _open_members(runs, state, scratch)
+            shares = shares_by_sample(new, reviewed, stored)
 
     samples = {RunId(state.run.lab, run_id): share for run_id, share in shares.items()}
     try:
@@ -86,3 +90,16 @@ def apply_review(runs: Runs, state: RunState, request: api.ApplyReviewRequest) -
             _add_decisions(runs, sample, share)
     finally:
         refresh_studies_of(runs, samples)
+    return effect_lines((stored[run_id].reviews, share) for run_id, share in shares.items())
+
+
+def applied_reviews(runs: Runs, state: RunState) -> dict[str, Reviews]:
+    """The decisions of the results that stand, by sample: the run's own, or a study's members'."""
+    applied = {}
+    for sample in filter(None, map(runs.load, members_of(state) or [state.run])):
+        if standing := runs.standing(sample):
+            spec = standing.manifest.spec
+            applied[spec.sample] = stored_reviews(runs.store, spec).about(
+                subjects_of(spec).accepted
+            )
+    return applied

@@ -10,7 +10,7 @@ from cellsight.core.store import Store
 from cellsight.migrations.buckets import record_studies
 from cellsight.runs import outputs
 from cellsight.runs.reviews import Reviews, parse_reviews
-from cellsight.studies.members import as_member, changed_members
+from cellsight.studies.members import as_member, changed_members, require_distinct
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.tasks_pb2 import Member, RunManifest, RunSpec
 
@@ -75,6 +75,8 @@ def start_study(runs: Runs, study: RunState) -> bool:
     spec.CopyFrom(study.epoch.spec)
     try:
         spec.members.extend(_as_member(runs, spec.sample, run) for run in members_of(study))
+        if runs.standing(study) is None:
+            require_distinct(spec.members)
     except InputError as error:
         runs.finish(study, failure(error))
         return False

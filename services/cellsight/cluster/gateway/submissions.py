@@ -219,16 +219,17 @@ class Submissions:
                 self._runs.finish(state, end)
         return self.find(lab, run_id)
 
-    def review(self, lab: str, request: api.ApplyReviewRequest) -> RunState:
-        reviews.apply_review(self._runs, self.find(lab, request.id), request)
+    def review(self, lab: str, request: api.ApplyReviewRequest) -> list[str]:
+        """Returns lines that say which of its decisions take effect."""
+        effect = reviews.apply_review(self._runs, self.find(lab, request.id), request)
         self._admission.wake()
-        return self.find(lab, request.id)
+        return effect
 
     def delete(self, lab: str, run_id: str) -> None:
         """Also deletes the uploads that no other run uses. The tombstone comes first, and stays."""
         state = self.find(lab, run_id)
         run = state.run
-        self._store.write(run.tombstone, b"")
+        self._store.mark(run.tombstone)
         epochs = filter(None, (self._runs.epoch(run, n) for n in range(1, state.number + 1)))
         sources = [source for epoch in epochs for source in inputs_of(epoch.spec).values()]
         self._uploads.release(run.id, sources)
