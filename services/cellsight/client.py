@@ -30,7 +30,7 @@ from cellsight.v1.tasks_pb2 import Source
 
 if TYPE_CHECKING:
     from cellsight.embedded.studies import SheetFolder
-    from cellsight.studies.index import Listing
+    from cellsight.studies.index import Listing, Outcome
 
 T = TypeVar("T")
 INBOX_PREFIX = "inbox:"
@@ -335,7 +335,7 @@ class Client:
 
     def download_sheet(
         self, sheet: Path, listing: "Listing", run_ids: Mapping[str, str], out: Path
-    ) -> None:
+    ) -> list["Outcome"]:
         """Fetch a sheet's ended runs into the folders, and with the index, that a laptop gives them.
 
         ``run_ids`` are by folder. A part of ``listing`` that has an error is only listed.
@@ -347,6 +347,7 @@ class Client:
                 if not part.error:
                     self._download_part(run_ids[part.folder], folder.path / part.folder, folder)
             folder.write_index()
+            return [folder.present_outcome(part) for part in listing.parts]
 
     def download_sites(self, run_id: str, folder: Path) -> None:
         """Fetch what `review export` works from into an empty folder."""

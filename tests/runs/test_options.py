@@ -19,7 +19,7 @@ def test_each_option_is_a_flag_and_a_documented_keyword(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     usage = cli("run", "--help").out
     keywords = inspect.signature(cellsight.run).parameters
-    assert set(keywords) == {*RunOptions.model_fields, "out", "progress"}
+    assert set(keywords) == {*RunOptions.model_fields, "out", "progress", "samplesheet"}
     for option, field in RunOptions.model_fields.items():
         assert flag(option) in usage
         assert f"{option}\n    {field.description}" in cellsight.run.__doc__

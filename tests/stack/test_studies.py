@@ -57,7 +57,7 @@ def mode(cli, stack, client, tmp_path):
     flags = ["--compare", "condition", "--annotator", ANNOTATOR, "--out", out]
     submitted = cli("submit", "--samplesheet", sheet, *flags)
     assert submitted.code == 0, submitted.err
-    ids = {folder: run_id for run_id, folder in map(str.split, submitted.out.splitlines())}
+    ids = {folder: run_id for run_id, folder in map(str.split, submitted.out.splitlines()[:3])}
     return Cluster(stack, client, sheet, out, ids)
 
 

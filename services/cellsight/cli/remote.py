@@ -15,8 +15,9 @@ from cellsight.cli.common import (
     given,
     needs_extra,
     path_option,
+    print_outcome,
+    print_outcomes,
     printable,
-    require_no_inputs,
     say,
     with_run_flags,
 )
@@ -108,7 +109,8 @@ def _submit_sheet(
             except CellsightError as error:
                 fail(folder, error)
     if out:
-        client.download_sheet(path, listing, run_ids, out)
+        outcomes = client.download_sheet(path, listing, run_ids, out)
+        print_outcomes({out / own.folder: own for own in outcomes if own.record})
     return failures
 
 
@@ -128,7 +130,6 @@ def submit(
     """Start a run on the cluster, and print its id."""
     client = connect()
     if samplesheet:
-        require_no_inputs(flags)
         failures = _submit_sheet(client, samplesheet, given(flags), idempotency_key, out, wait=wait)
         raise typer.Exit(min(failures, default=0))
     run_id = client.submit(idempotency_key=idempotency_key, extend=extend, **given(flags)).id
@@ -136,7 +137,11 @@ def submit(
     if wait or out:
         wait_for(client, run_id)
     if out:
+        from cellsight.runs.result import read_result
+
         client.download(run_id, out)
+        result = read_result(out)
+        print_outcome(result.record, result.report)
 
 
 def status(

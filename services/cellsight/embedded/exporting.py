@@ -10,6 +10,7 @@ import numpy as np
 from cellsight.core.arrays import Floats
 from cellsight.core.chip.sites import parse_site
 from cellsight.core.errors import InputError
+from cellsight.core.names import folder_name
 from cellsight.core.progress import Silent
 from cellsight.core.store import FolderStore
 from cellsight.embedded.folder import open_out
@@ -22,7 +23,6 @@ from cellsight.runs.artifacts.sites import BOXES, CALLS, CORNERS, all_crops
 from cellsight.runs.artifacts.tables import read_table
 from cellsight.runs.manifest import MANIFEST
 from cellsight.runs.reviews import Reviews, parse_reviews
-from cellsight.runs.samplesheet import folder_name
 from cellsight.runs.stored import StoredRun
 
 

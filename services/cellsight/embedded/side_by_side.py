@@ -19,6 +19,7 @@ from cellsight.runs.result import RunResult
 from cellsight.runs.samplesheet import SheetRow
 from cellsight.runs.sources import pin, source_files
 from cellsight.runs.spec import make_spec
+from cellsight.runs.summary_lines import sample_line
 from cellsight.studies.index import Outcome
 from cellsight.v1.tasks_pb2 import SheetPlace, Source
 
@@ -99,6 +100,6 @@ def run_rows(
     progress.update(SAMPLES, 0, len(rows))
     for outcome in _outcomes(rows, places, out):
         by_folder[outcome.folder] = outcome
-        progress.log(f"{outcome.name}: {'failed' if outcome.error else 'done'}")
+        progress.log(sample_line(outcome.record) if outcome.record else f"{outcome.name}: failed")
         progress.update(SAMPLES, len(by_folder), len(rows))
     return [by_folder[row.folder] for row in rows]

@@ -83,7 +83,7 @@ class SheetFolder:
         """Each sample's folder, by its name."""
         return {part.name: self.path / part.folder for part in self.listing.samples}
 
-    def _present_outcome(self, part: Part) -> Outcome:
+    def present_outcome(self, part: Part) -> Outcome:
         if part.error or part.refresh_error:
             error = " ".join(filter(None, [part.error, part.refresh_error]))
             return Outcome(part.name, part.folder, error=error)
@@ -97,8 +97,8 @@ class SheetFolder:
     def write_index(self) -> None:
         """Write it from each part's run.json as that is now."""
         self._root.state.study = self.listing
-        samples = [self._present_outcome(part) for part in self.listing.samples]
-        studies = [self._present_outcome(part) for part in self.listing.groups]
+        samples = [self.present_outcome(part) for part in self.listing.samples]
+        studies = [self.present_outcome(part) for part in self.listing.groups]
         page = render_index(self.listing.name, samples, studies)
         self._root.publish_bytes(page.encode(), outputs.INDEX)
 
