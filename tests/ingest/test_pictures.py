@@ -117,6 +117,23 @@ def test_each_block_has_its_own_clearest_page(plain, tmp_path):
     assert not any(crop.unreadable for crop in found.crops)
 
 
+def test_the_same_pixels_under_other_names_give_the_same_crops(plain, tmp_path, monkeypatch):
+    # As on a whole chip, only some of the blocks give the scale.
+    monkeypatch.setattr("cellsight.ingest.pictures.blocks._BLOCKS_FOR_SCALE", 3)
+    centres = plain.centres[1:, :2].reshape(-1, 2).astype(int)
+    blocks = [plain.picture[y - 70 : y + 70, x - 70 : x + 70] for x, y in centres]
+    found = []
+    for prefix, ordered in (("first", blocks), ("second", blocks[::-1])):
+        (tmp_path / prefix).mkdir()
+        for row, block in enumerate(ordered, 1):
+            cv2.imwrite(tmp_path / prefix / f"{prefix}_{row}_1.png", block)
+        found.append(cut_blocks(prefix, tmp_path / prefix, C1_HT, None))
+    first, second = found
+    assert first.view.site_size == second.view.site_size
+    for one, other in zip(first.crops, second.crops[::-1], strict=True):
+        np.testing.assert_array_equal(one.pixels, other.pixels)
+
+
 def test_the_awkward_tiffs(data, tmp_path):
     def run(case):
         return cellsight.run(out=tmp_path / case, image=data / "awkward-files" / case)

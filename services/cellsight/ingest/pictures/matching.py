@@ -152,6 +152,15 @@ class Scale:
     match: float
 
 
+def refine_site_size(windows: Sequence[Array], roughly: float, template: Pixels) -> float:
+    """The size within 4% of ``roughly`` that best fits ``windows``, each of which holds one site."""
+    near = roughly * np.exp(np.linspace(-0.04, 0.04, 17))
+    fits = np.array(
+        [sum(best_match(each, size, template, 2 * FINE).score for each in windows) for size in near]
+    )
+    return float(np.average(near, weights=np.maximum(fits - 0.85 * fits.max(), 1e-9)))
+
+
 def find_site_size(images: Sequence[Array], template: Pixels, shrink: int = 1) -> Scale:
     """``images`` are at one scale, and ``shrink`` times smaller than they were taken."""
     pyramids = [_pyramid(image) for image in images]
@@ -159,14 +168,13 @@ def find_site_size(images: Sequence[Array], template: Pixels, shrink: int = 1) -
     sizes = np.exp(np.arange(np.log(32), np.log(max(largest, 33)), 0.035))
     looks = [[_closer_look(pyramid, size, template) for pyramid in pyramids] for size in sizes]
     best = int(np.argmax([max(score for score, _ in found) for found in looks]))
-
-    def fits(size: float, pattern: Pixels, side: int) -> list[float]:
-        return [best_match(around, size, pattern, side).score for _, around in looks[best]]
-
-    near = sizes[best] * np.exp(np.linspace(-0.04, 0.04, 17))
-    closely = np.array([sum(fits(size, template, 2 * FINE)) for size in near])
-    size = float(np.average(near, weights=np.maximum(closely - 0.85 * closely.max(), 1e-9)))
+    windows = [around for _, around in looks[best]]
+    size = refine_site_size(windows, sizes[best], template)
+    upright, upside_down = (
+        max(best_match(window, size, pattern, FINE).score for window in windows)
+        for pattern in (template, template[::-1])
+    )
     # An upside-down site shares its upright walls with the template, and would be numbered backwards.
-    if max(fits(size, template[::-1], FINE)) >= max(fits(size, template, FINE)):
+    if upside_down >= upright:
         return Scale(size, 0.0)
     return Scale(size, max(score for score, _ in looks[best]))
