@@ -8,12 +8,16 @@ import pytest
 import cellsight
 from benchmarks import qc
 from cellsight.core.chip.sites import CALLS
+from cellsight.core.digests import file_digest
 from cellsight.core.notes import Notes
 from cellsight.expression.c1_scores import c1_scores
 from cellsight.expression.chips.chip_check import MIX_UPS, check_chip
 from cellsight.expression.chips.verdicts import chip_verdicts
 from cellsight.expression.joining import join_sites
+from cellsight.expression.reviewed import with_calls
 from cellsight.runs.artifacts.sites import PICTURE_ODDS
+from cellsight.runs.reviews import Decision, Seen
+from tests.reviews import AT, call_file, cells_in
 from tests.samples import QUICK
 
 
@@ -134,3 +138,69 @@ def test_on_a_few_sites_a_plain_conflict_is_still_flagged():
     assert flagged == {"a cell with no library": [5], "Missing with a full library": [7]}
     assert list(verdicts.occupancy[:7]) == ["Singlet"] * 5 + ["Missing"] * 2
     assert verdicts.confidence[:5].min() > 0.9 > verdicts.confidence[[5, 7]].max()
+
+
+def reviewed(call, seen, *, subject="picture", two_types=(), **evidence):
+    """The first of 40 like sites, after a decision on it. ``evidence`` is what it shows now."""
+    site = {"image_call": "Singlet", "occupancy": "Singlet", "n_counts": 40_000.0}
+    site |= {"doublet_score": 0.1, "needs_review": "", "qc": "pass", "reviewed_by": ""}
+    site |= {"plate_id": "", "is_empty": False, "counted_by_eye": False}
+    cells = pd.DataFrame([site | evidence] + [site] * 39)
+    cells = cells.assign(cell_id=cells.index.astype(str), matrix_row=cells.index)
+    decision = Decision(subject=subject, cell_id="0", call=call, seen=seen, reviewer="Ada", at=AT)
+    return with_calls(cells, {"0": decision}, "picture", two_types).iloc[0]
+
+
+PICTURE_ALONE = Seen(image_call="Singlet")
+
+
+@pytest.mark.parametrize("seen", [PICTURE_ALONE, Seen(n_counts=9, image_call="Singlet"), None])
+@pytest.mark.parametrize(
+    ("call", "evidence", "why"),
+    [
+        ("Missing", {}, "Missing with a full library"),
+        ("Singlet", {"n_counts": 900.0}, "library looks empty"),
+        ("Singlet", {"doublet_score": 0.9}, "library looks like two cells"),
+        ("Singlet", {"two_types": [0]}, "two types' markers"),
+        ("Doublet", {"needs_review": "picture contradicts counts"}, "picture contradicts counts"),
+        ("Unreadable", {}, "only the counts show this site"),
+        ("Singlet", {}, ""),
+        ("Doublet", {}, ""),
+        ("Missing", {"n_counts": 900.0}, ""),
+    ],
+)
+def test_a_call_stands_and_counts_that_its_reviewer_never_saw_requeue_it(call, evidence, why, seen):
+    site = reviewed(call, seen, **evidence)
+    assert (site["occupancy"], site["model_occupancy"]) == (call, "Singlet")
+    assert site["needs_review"] == (why and f"reviewed without the counts;{why}")
+    assert (site["review_priority"] > 0) == (site["occupancy_confidence"] != 1) == bool(why)
+    with_counts = Seen(n_counts=site["n_counts"], image_call="Singlet")
+    assert reviewed(call, with_counts, **evidence)["needs_review"] == ""
+
+
+def test_a_later_picture_or_count_by_eye_requeues_a_call_and_a_later_detector_does_not():
+    counts_alone, both = Seen(n_counts=40_000), Seen(n_counts=40_000, image_call="Singlet")
+    why = "reviewed without the picture;perhaps two cells"
+    for seen in (counts_alone, None):
+        assert reviewed("Singlet", seen, subject="counts", image_call="Doublet").needs_review == why
+        assert reviewed("Singlet", seen, subject="counts").needs_review == ""
+    assert reviewed("Singlet", both, image_call="Doublet", counted_by_eye=True).needs_review == why
+    assert reviewed("Singlet", both, image_call="Doublet").needs_review == ""
+
+
+def test_mondays_review_hides_none_of_fridays_counts(cli, chip, tmp_path):
+    out, options = tmp_path / "out", chip.options | {"annotator": "none"} | QUICK
+    cellsight.run(out=out, image=chip.image, grid=options["grid"])
+    truth = pd.read_csv(chip.truth, index_col=0)["true_occupancy"]
+    site, subject = truth.index[truth == "Singlet"][0], file_digest(chip.image)
+
+    def review(name, at):
+        file = call_file(tmp_path / name, subject, site, "Missing", at)
+        cli("review", "apply", file, "--out", out)
+        return cells_in(out).loc[site, ["qc", "needs_review"]].tolist()
+
+    assert review("monday.json", "2026-02-02T10:00:00Z") == ["missing", ""]
+    cellsight.run(out=out, **options)
+    requeued = ["missing", "reviewed without the counts;Missing with a full library"]
+    assert review("monday.json", "2026-02-02T10:00:00Z") == requeued
+    assert review("friday.json", "2026-02-06T10:00:00Z") == ["missing", ""]

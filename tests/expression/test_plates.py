@@ -97,11 +97,11 @@ def test_each_plate_is_scored_against_itself(tmp_path):
     by_plate = result.record["decisions"]["quality"]["plates"]
     assert {p["plate"]: (p["layout"], p["empty_sites"], p["doublets"]) for p in by_plate} == {
         "deep": ("96 wells", "assessed", "assessed"),
-        "shallow": ("96 wells", "assessed", "cannot assess: fewer than 30 libraries"),
+        "shallow": ("96 wells", "assessed", "cannot assess: fewer than 30 sites or wells"),
         "lone": (
             "96 wells",
-            "cannot assess: fewer than 3 libraries",
-            "cannot assess: fewer than 30 libraries",
+            "cannot assess: fewer than 3 sites or wells",
+            "cannot assess: fewer than 30 sites or wells",
         ),
     }
 

@@ -56,7 +56,7 @@ C1_HT = ChipLayout(
     mirror_gap=2520.0,
     mirror_after=10,
 )
-# The 96-site C1 chip is harvested into a plate, and its libraries are named after the wells.
+# The 96-site C1 chip is harvested into a plate, and its sites are named after the wells.
 WELLS_96 = Layout("96 wells", rows=8, columns=12, lettered_rows=True)
 WELLS_384 = Layout("384 wells", rows=16, columns=24, lettered_rows=True)
 

@@ -50,7 +50,7 @@ def site_of_file(stem: str) -> Site | None:
 
 
 def is_undetermined(name: str) -> bool:
-    """Whether a library holds a chip column's reads that had no row barcode."""
+    """Whether a row of this name holds a chip column's reads that had no row barcode."""
     return bool(_UNDETERMINED.search(name) and parse_column(name) and not _ROW.search(name))
 
 

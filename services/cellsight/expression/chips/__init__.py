@@ -1,1 +1,1 @@
-"""What each site of a chip held, from its picture and its library."""
+"""What each site of a chip held, from its picture and its counts."""

@@ -5,20 +5,19 @@ import pandas as pd
 
 from cellsight.core.chip.sites import CALLS, call_for
 from cellsight.core.errors import InputError, examples
+from cellsight.core.missing import blank_missing
 from cellsight.core.notes import Notes
 from cellsight.expression.chips.wells import PLATE_COLUMNS, find_column
 from cellsight.runs.artifacts.sites import PICTURE_ODDS
 
-_NOT_COUNTED = ("", "na", "n/a", "nan", "?")
-
 
 def _numbers(texts: "pd.Series[str]") -> "pd.Series[float]":
     """NaN for a site that wasn't counted. ``2+`` is two."""
-    texts = texts.str.strip().str.lower()
+    texts = blank_missing(texts).str.strip()
     numbers = texts.str.extract(r"^(\d{1,4})(?:\.0*|\+)?$", expand=False).astype(float)
     # "1+" doesn't say whether there was one cell.
     unclear = numbers.isna() | (texts.str.endswith("+") & (numbers < 2))
-    refused = texts[unclear & ~texts.isin(_NOT_COUNTED)]
+    refused = texts[unclear & ~texts.isin(["", "?"])]
     if len(refused):
         raise InputError(
             "the column cells_seen",
@@ -47,7 +46,7 @@ def add_cells_seen(cells: pd.DataFrame, columns: pd.DataFrame, notes: Notes) -> 
     }
     cells = cells.assign(image_call=calls, n_cells=n_cells, counted_by_eye=True, **odds)
     plates = find_column(columns, *PLATE_COLUMNS)
-    # Without wells there is no map, but each chip's libraries are still compared among themselves.
+    # Without wells there is no map, but each chip's sites are still compared among themselves.
     if plates is not None and cells["row"].isna().all():
         cells["plate_id"] = plates
     return cells

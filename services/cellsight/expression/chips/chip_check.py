@@ -66,7 +66,7 @@ class _Agreement:
 
 
 def _agreement(missing: Floats, n_counts: Floats) -> _Agreement | None:
-    """Of two grids (rows, columns), which are NaN where a site has no call or no library."""
+    """Of two grids (rows, columns), which are NaN where a site has no call or no counts."""
     empty = n_counts[(missing == 1) & np.isfinite(n_counts)]
     full = n_counts[(missing == 0) & np.isfinite(n_counts)]
     if min(len(empty), len(full)) < _FEWEST:
@@ -89,7 +89,7 @@ def check_chip(sites: pd.DataFrame, layout: Layout | None = None) -> ChipCheck:
     n_counts[rows - 1, columns - 1] = sites["n_counts"]
     as_given = _agreement(missing, n_counts)
     if as_given is None:
-        return ChipCheck(None, why_not="too few Missing sites have a library")
+        return ChipCheck(None, why_not="too few Missing sites have counts")
 
     fitting = {}
     for name, move in MIX_UPS.items():

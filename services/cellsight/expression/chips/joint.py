@@ -1,6 +1,6 @@
-"""One verdict on each site from its picture and its library.
+"""One verdict on each site from its picture and its counts.
 
-Probabilities have shape (sites, 3), in the order of `CALLS`. Sizes are natural logs of a library's
+Probabilities have shape (sites, 3), in the order of `CALLS`. Sizes are natural logs of a site's
 counts over those of the typical cell.
 """
 

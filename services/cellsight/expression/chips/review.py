@@ -10,8 +10,12 @@ _WEIGHT_OF_OTHER_CALLS = 0.5
 # Chosen on rendered chips, so that about a tenth of the sites are flagged.
 LEAST_PRIORITY = 0.15
 # Half a typical cell's counts, in natural logs.
-_FULL_SIZE = float(np.log(0.5))
-_PERHAPS = {MISSING: "perhaps no cell", SINGLET: "perhaps one cell", DOUBLET: "perhaps two cells"}
+FULL_SIZE = float(np.log(0.5))
+PERHAPS = {MISSING: "perhaps no cell", SINGLET: "perhaps one cell", DOUBLET: "perhaps two cells"}
+FULL_BUT_MISSING = "Missing with a full library"
+LOOKS_EMPTY, LOOKS_DOUBLE = "library looks empty", "library looks like two cells"
+MIXED_UP = "picture contradicts counts"
+TWO_TYPES = "two types' markers"
 
 
 def review_priority(occupancy: Array, confidence: Floats) -> Floats:
@@ -24,7 +28,7 @@ def close_calls(occupancy: Array, probabilities: Floats) -> Array:
     is_verdict = occupancy[:, None] == np.array(CALLS)
     confidence = (probabilities * is_verdict).sum(axis=1)
     runner_up = np.where(is_verdict, -1, probabilities).argmax(axis=1)
-    reasons = np.array([_PERHAPS[call] for call in CALLS], object)[runner_up]
+    reasons = np.array([PERHAPS[call] for call in CALLS], object)[runner_up]
     return np.where(review_priority(occupancy, confidence) > LEAST_PRIORITY, reasons, "")
 
 
@@ -36,7 +40,7 @@ def joint_reasons(called: Array, occupancy: Array, probabilities: Floats, size: 
     reasons = close_calls(occupancy, probabilities)
     is_doubtful = reasons != ""
     conflicts = {
-        "Missing with a full library": (called == MISSING) & (size > _FULL_SIZE),
+        FULL_BUT_MISSING: (called == MISSING) & (size > FULL_SIZE),
         "a cell with no library": is_doubtful & (called != MISSING) & (occupancy == MISSING),
         "counts overrule the picture": is_doubtful & (called != occupancy),
     }

@@ -24,6 +24,7 @@ class PlateSummary:
     layout: str
     rows: int
     columns: int
+    # The sites or wells that have counts.
     libraries: int
     evidence: str
     empty_sites: str
@@ -56,14 +57,16 @@ def _note_checks(checks: dict[str, ChipCheck], evidence: str, notes: Notes) -> N
 
 
 def _assessed(scores: pd.DataFrame, name: str, why_not: str) -> str:
-    """What a plate's libraries could show. Each sample of a C1 HT chip is scored on its own."""
+    """What a plate's counts could show. Each sample of a C1 HT chip is scored on its own."""
     if scores.empty:
         return "cannot assess: there are no counts"
     n_scored = int(scores[name].notna().sum())
     if n_scored == len(scores):
         return _ASSESSED
     if n_scored:
-        return f"{_ASSESSED} for {n_scored} of {len(scores)} libraries; for the rest, {why_not}"
+        return (
+            f"{_ASSESSED} for {n_scored} of {len(scores)} sites or wells; for the rest, {why_not}"
+        )
     return f"cannot assess: {why_not}"
 
 
@@ -71,7 +74,9 @@ def _summary(
     plate: str, layout: Layout, scores: pd.DataFrame, evidence: str, check: ChipCheck
 ) -> PlateSummary:
     why_no_doublets = "; ".join(sorted(set(scores["cannot_assess"]) - {""}))
-    empty_sites = _assessed(scores, "empty_score", f"fewer than {FEWEST_FOR_TYPICAL} libraries")
+    empty_sites = _assessed(
+        scores, "empty_score", f"fewer than {FEWEST_FOR_TYPICAL} sites or wells"
+    )
     doublets = _assessed(scores, "doublet_score", why_no_doublets)
     if evidence and not check.mix_up:
         source = "the picture" if evidence == "picture" else "the cells seen"
@@ -99,7 +104,7 @@ def note_plates(
     checks: dict[str, ChipCheck],
     notes: Notes,
 ) -> None:
-    """``scores`` has the `c1_scores` of those of ``sites`` that have a library."""
+    """``scores`` has the `c1_scores` of those of ``sites`` that have counts."""
     note_unassessed(notes, set(scores["cannot_assess"]))
     if _evidence(sites) and len(scores):
         _note_checks(checks, _evidence(sites), notes)

@@ -45,11 +45,11 @@ def _from_picture(sites: pd.DataFrame, verdicts: Verdicts, reasons: Array) -> No
     reasons[seen.index] = review.close_calls(called, probabilities)
 
 
-def _plate_sizes(libraries: pd.DataFrame) -> "pd.Series[float]":
-    """Each library's log size, against those of its plate that nobody took for empty."""
-    logged = pd.Series(np.log1p(libraries["n_counts"].to_numpy(float)), libraries.index)
-    of_cells = logged.where(libraries["image_call"] != MISSING)
-    return logged - of_cells.groupby(libraries["plate_id"]).transform("median")
+def _plate_sizes(sequenced: pd.DataFrame) -> "pd.Series[float]":
+    """Each site's log size, against those of its plate that nobody took for empty."""
+    logged = pd.Series(np.log1p(sequenced["n_counts"].to_numpy(float)), sequenced.index)
+    of_cells = logged.where(sequenced["image_call"] != MISSING)
+    return logged - of_cells.groupby(sequenced["plate_id"]).transform("median")
 
 
 def _from_both(sites: pd.DataFrame, verdicts: Verdicts, reasons: Array, *, umis: bool) -> None:
@@ -69,7 +69,7 @@ def _from_both(sites: pd.DataFrame, verdicts: Verdicts, reasons: Array, *, umis:
 
 
 def _from_counts(scores: pd.DataFrame, verdicts: Verdicts, reasons: Array) -> None:
-    """Counts alone exclude nothing. A library that may hold one cell or two gets no verdict."""
+    """Counts alone exclude nothing. A site that may hold one cell or two gets no verdict."""
     verdicts.binding[scores.index] = False
     judged = scores[(scores["empty_score"] > 0.5) | scores["doublet_score"].notna()]
     full = 1 - judged["empty_score"].to_numpy(float)
@@ -77,8 +77,8 @@ def _from_counts(scores: pd.DataFrame, verdicts: Verdicts, reasons: Array) -> No
     probabilities = np.column_stack([1 - full, full * (1 - several), full * several])
     rows = judged.index.to_numpy()
     verdicts.decide(rows, probabilities, binding=False)
-    reasons[rows[verdicts.occupancy[rows] == MISSING]] = "library looks empty"
-    reasons[rows[verdicts.occupancy[rows] == DOUBLET]] = "library looks like two cells"
+    reasons[rows[verdicts.occupancy[rows] == MISSING]] = review.LOOKS_EMPTY
+    reasons[rows[verdicts.occupancy[rows] == DOUBLET]] = review.LOOKS_DOUBLE
 
 
 def _check(sites: pd.DataFrame, layout: Layout) -> ChipCheck:
@@ -87,7 +87,7 @@ def _check(sites: pd.DataFrame, layout: Layout) -> ChipCheck:
     if not (sites["matrix_row"] >= 0).any():
         return ChipCheck(None, why_not="there are no counts")
     if sites["row"].isna().all():
-        return ChipCheck(None, why_not="the libraries' wells are unknown")
+        return ChipCheck(None, why_not="the wells' places are unknown")
     return check_chip(sites[sites["row"].notna()], layout)
 
 
@@ -100,21 +100,21 @@ def chip_verdicts(cells: pd.DataFrame, notes: Notes, *, umis: bool) -> Verdicts:
     checks = {str(plate): _check(own, layout) for plate, own in sites.groupby("plate_id")}
 
     # A C1 HT chip takes a sample in each half or column, where a plate is compared as a whole.
-    libraries = sites[sites["matrix_row"] >= 0]
-    libraries = libraries.assign(size_on_plate=_plate_sizes(libraries))
-    peers = libraries["sample" if layout.name == C1_HT.name else "plate_id"]
-    scores = c1_scores(libraries[["n_counts", "n_genes"]].assign(chip=peers), umis=umis)
+    sequenced = sites[sites["matrix_row"] >= 0]
+    sequenced = sequenced.assign(size_on_plate=_plate_sizes(sequenced))
+    peers = sequenced["sample" if layout.name == C1_HT.name else "plate_id"]
+    scores = c1_scores(sequenced[["n_counts", "n_genes"]].assign(chip=peers), umis=umis)
     verdicts.doublet_score[scores.index] = scores["doublet_score"]
 
     _from_picture(sites, verdicts, reasons)
-    seen = libraries["image_call"].isin(CALLS)
-    contradicted = libraries["plate_id"].isin([p for p, check in checks.items() if check.mix_up])
-    joined, doubted = seen & ~contradicted, libraries.index[seen & contradicted]
-    for _, own in libraries[joined].groupby(peers):
+    seen = sequenced["image_call"].isin(CALLS)
+    contradicted = sequenced["plate_id"].isin([p for p, check in checks.items() if check.mix_up])
+    joined, doubted = seen & ~contradicted, sequenced.index[seen & contradicted]
+    for _, own in sequenced[joined].groupby(peers):
         _from_both(own, verdicts, reasons, umis=umis)
     verdicts.occupancy[doubted], verdicts.confidence[doubted] = "", np.nan
     _from_counts(scores[~joined], verdicts, reasons)
-    reasons[doubted] = "picture contradicts counts"
+    reasons[doubted] = review.MIXED_UP
     verdicts.doubts = {reason: reasons == reason for reason in sorted(set(reasons) - {""})}
     note_plates(sites, layout, scores, checks, notes)
     return verdicts

@@ -1,4 +1,4 @@
-"""Finds the plate and the well of each library, from its name or from the user's columns."""
+"""Finds the plate and the well of each row, from its name or from the user's columns."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -54,7 +54,7 @@ def _on_plates(wells: Wells, plates: Sequence[str]) -> Wells:
 
 
 def _are_plates(wells: Wells) -> bool:
-    """Whether nearly every library has a well, and has it to itself."""
+    """Whether nearly every row has a well, and has it to itself."""
     found = [well for well in wells if well]
     if len(found) < _LEAST_SHARE_OF_WELLS * len(wells) or len(set(found)) < len(found):
         return False
@@ -63,7 +63,7 @@ def _are_plates(wells: Wells) -> bool:
 
 
 def _readings(names: "pd.Series[str]", columns: pd.DataFrame) -> Iterator[Wells]:
-    """Ways to read the libraries as wells. What the user's columns say comes first."""
+    """Ways to read the rows as wells. What the user's columns say comes first."""
     well_column = find_column(columns, *_WELL_COLUMNS)
     plates = find_column(columns, *PLATE_COLUMNS)
     stated = None if well_column is None else _parse_all(well_column)
@@ -76,7 +76,7 @@ def _readings(names: "pd.Series[str]", columns: pd.DataFrame) -> Iterator[Wells]
 
 
 def place_wells(cells: pd.DataFrame, columns: pd.DataFrame, notes: Notes) -> pd.DataFrame:
-    """``cells`` with ``plate_id``, ``row`` and ``col`` filled in, if its libraries are wells."""
+    """``cells`` with ``plate_id``, ``row`` and ``col`` filled in, if its rows are wells."""
     if cells["row"].notna().any():
         return cells
     wells = next(filter(_are_plates, _readings(cells["cell_id"], columns)), None)
@@ -85,8 +85,8 @@ def place_wells(cells: pd.DataFrame, columns: pd.DataFrame, notes: Notes) -> pd.
         # A 10x chip's few wells each hold thousands of droplets, and are no news.
         if well_column is not None and well_column.nunique() > 16:
             notes.warnings.append(
-                "The column well was not used to place the libraries on plates. For that, give each "
-                "library its own well from A01 to P24, and name several plates in a column plate."
+                "The column well was not used to place the cells on plates. For that, give each "
+                "cell its own well from A01 to P24, and name several plates in a column plate."
             )
         return cells
     return cells.assign(
@@ -100,26 +100,26 @@ def place_wells(cells: pd.DataFrame, columns: pd.DataFrame, notes: Notes) -> pd.
 def libraries_by_well(
     table: pd.DataFrame, id_column: str, cell_ids: "pd.Series[str]"
 ) -> "pd.Series[str] | None":
-    """The library that each row of a lab's table of wells is about: ``A1`` may be ``chip7_A01``.
+    """The id that each row of a lab's table of wells is about: ``A1`` may be ``chip7_A01``.
 
-    Returns nothing if the table names the libraries itself, or if either side is not of wells.
+    Returns nothing if the table gives those ids itself, or if either side is not of wells.
     """
     ids = table[id_column]
     if ids.isin(cell_ids).all() or cell_ids.isin(ids).all():
         return None
-    libraries = _wells_in_names(cell_ids) or _parse_all(cell_ids)
+    own = _wells_in_names(cell_ids) or _parse_all(cell_ids)
     listed = next(filter(_are_plates, _readings(ids, table)), None)
-    if libraries is None or listed is None or not _are_plates(libraries):
+    if own is None or listed is None or not _are_plates(own):
         return None
-    own_plates, listed_plates = ({w.plate for w in side if w} for side in (libraries, listed))
+    own_plates, listed_plates = ({w.plate for w in side if w} for side in (own, listed))
     # If one side names no plate, and the other only one, both mean that one.
     if len(own_plates) == len(listed_plates) == 1 and "" in own_plates | listed_plates:
         listed = _on_plates(listed, [*own_plates] * len(listed))
-    library_of = {well: name for well, name in zip(libraries, cell_ids, strict=True) if well}
-    if not any(well in library_of for well in listed):
+    id_of = {well: name for well, name in zip(own, cell_ids, strict=True) if well}
+    if not any(well in id_of for well in listed):
         return None
     names = [
-        library_of.get(well, _well_name(well)) if well else str(name)
+        id_of.get(well, _well_name(well)) if well else str(name)
         for well, name in zip(listed, ids, strict=True)
     ]
     return pd.Series(names, table.index)

@@ -12,7 +12,8 @@ from PIL import Image
 from cellsight.core.arrays import Floats, Ints, Pixels
 from cellsight.core.chip.sites import call_for
 from cellsight.core.inference import Inference
-from cellsight.models.format import Bundle, Manifest, open_bundle
+from cellsight.models.finding import open_model
+from cellsight.models.format import Bundle, Manifest
 
 # Boxes down to this score are kept, so that any threshold in the paper's range can be applied later.
 SCORE_FLOOR = 0.2
@@ -55,7 +56,7 @@ class Detections:
 
 
 def open_detector(name_or_folder: str | Path) -> Detector:
-    return open_bundle(name_or_folder, DetectorManifest)
+    return open_model(name_or_folder, DetectorManifest)
 
 
 def resize(crop: Pixels, height: int, width: int) -> Pixels:
