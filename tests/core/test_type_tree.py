@@ -4,9 +4,9 @@ import pytest
 from cellsight.core import ontology
 from cellsight.core.notes import Notes
 from cellsight.core.type_tree import reference_tree
+from cellsight.models.annotator.tree.malignancy import note_progenitors
 from cellsight.models.annotator.tree.manifest import Calibration
 from cellsight.models.annotator.tree.naming import NO_NAME, Namer
-from cellsight.models.annotator.tree.progenitors import note_progenitors
 from cellsight.models.annotator.tree.taxonomy import ROOT, Taxonomy
 from cellsight.training.annotator.train import constants_for
 

@@ -70,17 +70,16 @@ def _mean_images(
 
 
 def join_labels(task: JoinLabels, work: Workspace) -> None:
-    fitted = work.notes_of(task.plan).decisions
     species = PlanFacts.read(work.folder(task.plan)).species
     annotator = open_annotator(work.source(task.annotator), species)
-    card = annotator.card(fitted)
+    plan = read_plan(work.file(task.plan, PLAN))
+    card = annotator.card(plan, work.options.unknown_quota)
     shards = [ShardRows.read(work.file(shard, SHARD_ROWS)) for shard in task.shards]
-    libraries = np.concatenate([rows.in_matrix for rows in shards])
+    in_matrix = np.concatenate([rows.in_matrix for rows in shards])
     passing = np.concatenate([rows.passing for rows in shards])
-    evidence = _joined_evidence(task, work, len(libraries))
+    evidence = _joined_evidence(task, work, len(in_matrix))
     if card.side:
         np.save(work.out / MEAN_IMAGES, _mean_images(task, work, evidence[PROBABILITIES], passing))
 
-    plan = read_plan(work.file(task.plan, PLAN))
     labels = annotator.decide(plan, evidence, passing, work.options.unknown_quota, work.notes)
-    write_labels(work.out, libraries, labels, card)
+    write_labels(work.out, in_matrix, labels, card)

@@ -8,6 +8,9 @@ from cellsight.core.arrays import Array, Bools, Floats, Ints
 from cellsight.core.notes import Notes
 from cellsight.models.annotator.protocol import UNKNOWN, Labels
 
+# A value of `Labels.unknown_because`.
+FITS_NO_TYPE = "fits no known type"
+
 
 def least_confident(confidence: Floats, passing: Bools, quota: float) -> Array:
     """`Labels.unknown_because` by the paper's rule: a fixed share of the cells that pass QC."""

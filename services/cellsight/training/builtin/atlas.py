@@ -41,14 +41,15 @@ def _amend(folder: Path, **fields: Any) -> None:
 
 def train_atlas(sources: list[Source], out: Path, seed: int, without: Collection[str] = ()) -> Path:
     """On all but the studies ``without``. A model that is there already is kept, so a build resumes."""
-    kept = [source for source in sources if source.study not in without]
+    kept = [source for source in sources if source.left_out_with.isdisjoint(without)]
     if not out.exists():
         of_cells = [source.reference for source in kept if not source.reference.is_profiles]
         references = [part_mixed_profiles(source.reference, of_cells) for source in kept]
         recipe = make_recipe(seed=seed, **_RECIPE)
         vocabulary = atlas_vocabulary(kept)
         train_on_vocabulary(references, vocabulary, recipe, out, LogLines(), atlas_genes(kept))
-        _amend(out, tissues=sorted({tissue for source in kept for tissue in source.tissues}))
+        tissues = sorted({tissue for source in kept for tissue in source.tissues})
+        _amend(out, tissues=tissues, healthy_types_only=True)
     return out
 
 
@@ -58,8 +59,9 @@ def _judged_fold(data: Path, fold: validation.Fold, model: Path) -> dict[str, pd
     queries = validation.queries(data, fold.species, fold.studies)
     return {
         field: pd.concat(
-            validation.judged_cells(query, model, batch_correction=correction) for query in queries
-        ).assign(species=fold.species)
+            validation.predict(query, model, batch_correction=correction).judged
+            for query in queries
+        )
         for field, correction in _CALIBRATIONS.items()
     }
 

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from pydantic import JsonValue
 
+from cellsight.core.arrays import Array
 from cellsight.core.notes import Notes
 from cellsight.core.type_tree import TypeTree
 from cellsight.embedded.in_memory import label_matrices
 from cellsight.evaluation.annotator.labels import calibration_error
 from cellsight.evaluation.annotator.outcomes import RIGHT, UNNAMED, WRONG, judge, shares
 from cellsight.ingest.counts.intake import open_counts
+from cellsight.models.annotator.card import ModelCard
 from cellsight.models.annotator.protocol import UNKNOWN
 from cellsight.models.annotator.tree.manifest import Calibration
 from cellsight.runs.artifacts.cells import PASS
@@ -35,11 +37,21 @@ FOLDS = (
     Fold(
         "human-fold-0",
         "human",
-        ("Hao 2021", "Baron 2016", "Wu 2021", "Zilionis 2019", "Darmanis 2015"),
+        (
+            *("Hao 2021", "Baron 2016", "Wu 2021", "Zilionis 2019", "Darmanis 2015"),
+            *("Wang 2022", "Kanemaru 2023", "Kim 2020"),
+        ),
     ),
-    Fold("human-fold-1", "human", ("Swanson 2021", "Bassez 2021", "He 2020", "van Galen 2019")),
-    Fold("mouse-fold-0", "mouse", ("Baron 2016", "Joost 2016")),
-    Fold("mouse-fold-1", "mouse", ("Zeisel 2018", "Tabula Muris")),
+    Fold(
+        "human-fold-1",
+        "human",
+        (
+            *("Swanson 2021", "Bassez 2021", "He 2020", "van Galen 2019"),
+            *("Tabula Sapiens", "Tosti 2021", "Moncada 2020", "Janesick 2023"),
+        ),
+    ),
+    Fold("mouse-fold-0", "mouse", ("Baron 2016", "Joost 2016", "Campbell 2017")),
+    Fold("mouse-fold-1", "mouse", ("Zeisel 2018", "Tabula Muris", "Bastidas-Ponce 2019")),
 )
 # A leaf counts as scored if a label that only it can answer has this many cells.
 _FEWEST_SCORED_CELLS = 10
@@ -55,6 +67,7 @@ class Query:
     """A file of counts with, for each cell, its published label and the ids that count as that."""
 
     study: str
+    species: str
     path: Path
     labels: pd.Series
     accepted: list[frozenset[str]]
@@ -72,30 +85,54 @@ def queries(data: Path, species: str, studies: Iterable[str]) -> list[Query]:
             ids = dict(zip(own["author_label"], own["accepted"], strict=True))
             labels = published_labels(data, row)
             accepted = [frozenset(filter(None, ids.get(label, "").split("|"))) for label in labels]
-            found.append(Query(row["study"], data / row["file"], labels, accepted))
+            found.append(Query(row["study"], species, data / row["file"], labels, accepted))
     return found
 
 
-def judged_cells(query: Query, annotator: Path, **options: str) -> pd.DataFrame:
-    """What a run says of each cell that can be scored, with its study, label and ``outcome``."""
+@dataclass(frozen=True)
+class Prediction:
+    """What a run says of a query. Both tables have a row for each of its cells."""
+
+    study: str
+    species: str
+    card: ModelCard
+    # The run's names and confidences, the published ``label`` with its ``accepted`` ids, and the
+    # ``outcome`` and ``guess_outcome`` of `cell_type` and `best_guess`: blank where there is no truth.
+    cells: pd.DataFrame
+    # A column for each of the card's classes.
+    probabilities: pd.DataFrame
+
+    @property
+    def judged(self) -> pd.DataFrame:
+        scored = self.cells[self.cells["outcome"] != ""]
+        return scored.assign(study=self.study, species=self.species)
+
+
+def predict(query: Query, annotator: Path, **options: str) -> Prediction:
     parsed = parse_options(
         {**options, "counts": query.path, "annotator": annotator, "analysis": False}
     )
     with open_counts(query.path.name, query.path, Notes()) as matrices:
         labelled = label_matrices(matrices, parsed)
     table = labelled.table
-    is_named = (table["qc"] == PASS) & (table["cell_type"] != UNKNOWN)
-    # A name with no id matches no term, and so counts as wrong.
-    ids = [labelled.card.ontology_ids.get(name, name) for name in table["cell_type"]]
-    outcome = judge(np.where(is_named, ids, ""), query.accepted)
-    cells = table[["qc", "cell_type", "cell_type_confidence"]].assign(
-        study=query.study, label=query.labels.to_numpy(), accepted=query.accepted, outcome=outcome
+
+    def outcomes(names: pd.Series) -> Array:
+        is_named = (table["qc"] == PASS) & (names != UNKNOWN)
+        # A name with no id matches no term, and so counts as wrong.
+        ids = [labelled.card.ontology_ids.get(name, name) for name in names]
+        return judge(np.where(is_named, ids, ""), query.accepted)
+
+    cells = table[["qc", "cell_type", "cell_type_confidence", "best_guess", "confidence"]].assign(
+        label=query.labels.to_numpy(),
+        accepted=query.accepted,
+        outcome=outcomes(table["cell_type"]),
+        guess_outcome=outcomes(table["best_guess"]),
     )
-    return cells[outcome != ""]
+    return Prediction(query.study, query.species, labelled.card, cells, labelled.probabilities)
 
 
 def calibration_from(cells: pd.DataFrame) -> Calibration:
-    """From uncalibrated `judged_cells` and their ``species``. A broader name is a true one."""
+    """From uncalibrated `Prediction.judged` cells. A broader name is a true one."""
     named = cells[(cells["outcome"] != UNNAMED) & (cells["label"] != DOUBTED_LABEL)]
     by_study = named.groupby(["species", "study"])
     even = by_study.sample(_CELLS_PER_STUDY, replace=True, random_state=0)

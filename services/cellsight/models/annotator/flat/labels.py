@@ -7,7 +7,12 @@ from cellsight.core.notes import Notes
 from cellsight.models.annotator import novelty
 from cellsight.models.annotator.flat.manifest import FlatManifest
 from cellsight.models.annotator.protocol import Labels
-from cellsight.models.annotator.unknown import least_confident, likeliest_class, note_scope
+from cellsight.models.annotator.unknown import (
+    FITS_NO_TYPE,
+    least_confident,
+    likeliest_class,
+    note_scope,
+)
 
 
 def decide(
@@ -30,6 +35,6 @@ def decide(
     else:
         unknown_because = np.full(len(confidence), "", object)
         unknown_because[confidence < manifest.least_confidence] = "between types"
-        unknown_because[foreign] = "fits no known type"
+        unknown_because[foreign] = FITS_NO_TYPE
     best = probabilities.argmax(axis=1)
     return likeliest_class(probabilities, best, manifest.classes, unknown_because)

@@ -10,10 +10,10 @@ from cellsight.models.annotator.novelty import ProfileFit
 from cellsight.models.annotator.protocol import UNKNOWN, Labels
 from cellsight.models.annotator.tree import profile_fit
 from cellsight.models.annotator.tree.fitting import TreeFit
-from cellsight.models.annotator.tree.manifest import Constants, TreeManifest
+from cellsight.models.annotator.tree.malignancy import note_progenitors, note_unplaced
+from cellsight.models.annotator.tree.manifest import TreeManifest
 from cellsight.models.annotator.tree.naming import NO_NAME, Namer, Names
-from cellsight.models.annotator.tree.progenitors import note_progenitors
-from cellsight.models.annotator.unknown import least_confident, note_scope
+from cellsight.models.annotator.unknown import FITS_NO_TYPE, least_confident, note_scope
 
 # Naming takes several arrays of (cells, nodes), which stay in the processor's cache at this size.
 _BLOCK_CELLS = 2048
@@ -60,7 +60,7 @@ def _unknown_because(names: Names, misfits: Bools) -> Array:
     because = np.full(len(misfits), "", object)
     unnamed = names.node == NO_NAME
     because[unnamed] = "between types"
-    because[misfits | (unnamed & (names.untaught > 0.5))] = "fits no known type"
+    because[misfits | (unnamed & (names.untaught > 0.5))] = FITS_NO_TYPE
     because[unnamed & (names.of_other_tissue > 0.5)] = "not of this tissue"
     return because
 
@@ -77,9 +77,12 @@ def _note_strangers(strangeness: Floats, model_name: str, notes: Notes) -> None:
         )
 
 
-def _misfits(misfit: Floats, evidence: Evidence, constants: Constants) -> Bools:
-    """Which cells fit no profile, unless the network is sure that they are of no untaught type."""
-    may_be_untaught = evidence.of_open_types.sum(axis=1) >= constants.least_untaught
+def _misfits(misfit: Floats, evidence: Evidence, namer: Namer) -> Bools:
+    """Which cells fit no profile, unless the network is sure that they are of a known lineage."""
+    constants = namer.constants
+    may_be_untaught = (
+        evidence.of_open_types @ namer.taxonomy.is_stranger >= constants.least_untaught
+    )
     return np.asarray((misfit > constants.most_misfit) & may_be_untaught)
 
 
@@ -95,9 +98,8 @@ def decide(
     """A ``quota`` replaces the thresholds by the paper's rule: the least confident are Unknown."""
     constants = manifest.constants
     names = _names(namer, evidence, plan)
-    note_progenitors(names.node[passing], namer.taxonomy.tree, notes)
     misfit = profile_fit.misfit(evidence.fit, passing, len(manifest.classes), constants)
-    misfits = _misfits(misfit, evidence, constants)
+    misfits = _misfits(misfit, evidence, namer)
     strangeness = np.where(misfits, 1, names.untaught + names.of_other_tissue)
     _note_strangers(strangeness[passing], manifest.name, notes)
 
@@ -115,6 +117,9 @@ def decide(
     cell_type = np.array(namer.taxonomy.tree.names, object)[names.node]
     type_confidence = calibration.chance(names.node_probability)
     because = _unknown_because(names, misfits)
+    note_progenitors(names.node[passing], namer.taxonomy.tree, notes)
+    if manifest.healthy_types_only:
+        note_unplaced(cell_type[passing], because[passing], notes)
     is_small = np.array([kind.small_by_nature for kind in manifest.types])[names.node]
     small_by_nature = is_small & (because == "") & (misfit < _GOOD_FIT)
     if quota:

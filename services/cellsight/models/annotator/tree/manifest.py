@@ -62,7 +62,7 @@ class Constants(BaseModel):
     most_counts_in_misfit: int = 500
     # Surprise follows the platform far more than shortfall does.
     misfit: MisfitConstants = MisfitConstants(surprise_weight=0.25, most_platform_surprise=1.5)
-    # A misfit counts only if the network gives untaught types this much. A network that learned none
+    # A misfit counts only if the network gives untaught lineages this much. A network that learned none
     # has no say, and this is zero.
     least_untaught: float = 0.0
 
@@ -131,6 +131,8 @@ class TreeManifest(AnnotatorManifest):
     open_types: list[str]
     # What --tissue may be: the tissues that the model learned from.
     tissues: list[str] = Field(default_factory=list)
+    # Whether it is known to have no malignant type, which its runs then say where it matters.
+    healthy_types_only: bool = False
     constants: Constants = Constants()
     # For cells that are named alone, and for those that are named with their neighbours.
     calibration: Calibration = Calibration()

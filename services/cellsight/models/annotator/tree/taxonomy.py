@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cellsight.core.arrays import Array, Floats
+from cellsight.core.arrays import Array, Bools, Floats
 from cellsight.core.type_tree import TypeTree
 
 # The top of the tree, which has no name.
@@ -32,6 +32,11 @@ class Taxonomy:
     def under(self) -> Floats:
         """(outputs, nodes): 1 where an output counts towards a node."""
         return self.tree.under(self.outputs).astype(np.float32)
+
+    @cached_property
+    def is_stranger(self) -> Bools:
+        """(open types,) those that are the root or a top type, and so like no known lineage."""
+        return np.array([not name or not self.tree[name].parent for name in self.open_types], bool)
 
     def likeliest_lineage(self, probabilities: Floats) -> Array:
         """The broad type (cells,) of the likeliest class, from probabilities (cells, outputs)."""
