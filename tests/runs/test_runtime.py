@@ -99,6 +99,13 @@ def test_another_baseline_repeats_only_the_comparison_and_the_files():
     assert redone == {"check_design", "compare_cells", "write_results", "write_report"}
 
 
+def test_gene_images_are_not_needed_once_they_are_classified():
+    done = {key: pb.Done(outputs=pb.Artifacts(key=key), shards=3) for key in finish(full_spec())}
+    spent = plan_run(full_spec(), done.get).spent
+    assert [key.partition("-")[0] for key in spent] == ["draw_cells"] * 3
+    assert not plan_run(full_spec(), {key: done[key] for key in done.keys() - spent}.get).ready
+
+
 def test_a_new_version_of_one_kind_of_task_redoes_only_what_follows_from_it(monkeypatch):
     before = finish(full_spec())
     monkeypatch.setitem(KINDS, "join_labels", KINDS["join_labels"]._replace(version=99))

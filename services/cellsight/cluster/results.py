@@ -16,7 +16,7 @@ from cellsight.runs import outputs
 from cellsight.runs.kinds import KINDS, kind_of_key
 from cellsight.runs.manifest import MANIFEST, dump_manifest, manifest_of, review_spec
 from cellsight.runs.planner import Plan
-from cellsight.runs.workspace import remove_dead_attempts
+from cellsight.runs.workspace import forget_task, remove_dead_attempts
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.state_pb2 import Epoch
 from cellsight.v1.tasks_pb2 import RunManifest, RunSpec
@@ -49,6 +49,8 @@ def record_success(store: Store, prefix: str, number: int, plan: Plan) -> None:
     manifest = manifest_of(plan, results_so_far(store, plan))
     store.create(_key(prefix, number, MANIFEST), dump_manifest(manifest))
     remove_dead_attempts(store, prefix, plan.done)
+    for key in plan.spent:
+        forget_task(store, prefix, key)
 
 
 def _standing_at(store: Store, prefix: str, number: int) -> Standing | None:

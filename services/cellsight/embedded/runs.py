@@ -49,15 +49,15 @@ def _publish(folder: OutFolder, spec: RunSpec, plan: Plan, done: Done) -> None:
         if name in done.checksums:
             file = folder.store.download(f"{done.outputs.location}/{name}", folder.scratch)
             folder.publish(file, name, done.checksums[name])
-    folder.write_record(MANIFEST, dump_manifest(manifest_of(plan, result_keys(folder))))
 
 
 def _finish(folder: OutFolder, spec: RunSpec, plan: Plan) -> RunResult:
     def is_unwanted(key: str) -> bool:
         # A review plans none of the earlier stages, whose outputs the next one needs too.
         is_kept = spec.HasField("stored") and kind_of_key(key) not in AFTER_REVIEWS
-        return writes_results(key) or not (is_kept or key in plan.done)
+        return writes_results(key) or key in plan.spent or not (is_kept or key in plan.done)
 
+    folder.write_record(MANIFEST, dump_manifest(manifest_of(plan, result_keys(folder))))
     drop_tasks(folder, is_unwanted)
     return read_result(folder.path)
 

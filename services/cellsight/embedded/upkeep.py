@@ -8,7 +8,7 @@ from cellsight.core.digests import checksum
 from cellsight.embedded.folder import OutFolder
 from cellsight.embedded.loop import PREFIX
 from cellsight.runs.kinds import WRITING_RESULTS, kind_of_key
-from cellsight.runs.workspace import NOTES, read_done, remove_dead_attempts
+from cellsight.runs.workspace import NOTES, forget_task, read_done, remove_dead_attempts
 from cellsight.v1.tasks_pb2 import Done
 
 
@@ -41,8 +41,7 @@ def _sound_marker(folder: OutFolder, key: str) -> Done | None:
 
 def drop_tasks(folder: OutFolder, is_unwanted: Callable[[str], bool]) -> None:
     for key in filter(is_unwanted, _task_keys(folder)):
-        folder.store.delete(f"{PREFIX}/done/{key}")
-        folder.store.delete(f"{PREFIX}/outputs/{key}")
+        forget_task(folder.store, PREFIX, key)
 
 
 def writes_results(key: str) -> bool:

@@ -49,6 +49,8 @@ class Plan:
 
     ready: list[pb.Task] = field(default_factory=list)
     done: dict[str, pb.Done] = field(default_factory=dict)
+    # The done tasks whose outputs no other task will read again.
+    spent: set[str] = field(default_factory=set)
     # Tasks of each kind, counting shards whose turn hasn't come.
     totals: Counter[str] = field(default_factory=Counter)
     # Each of these is set once the run has got that far. The spec has gained its inputs' subjects.
@@ -72,11 +74,15 @@ class _Planner:
         self.plan = plan
         self._find_done = find_done
 
-    def offer(self, **kind: Any) -> pb.Done | None:
-        """The task's marker if it is done. If not, the task is ready."""
+    def task(self, **kind: Any) -> pb.Task:
         task = pb.Task(**kind)
         task.options = options_for(kind_of(task), self.spec)
         task.key = task_key(task)
+        return task
+
+    def offer(self, **kind: Any) -> pb.Done | None:
+        """The task's marker if it is done. If not, the task is ready."""
+        task = self.task(**kind)
         if task.key not in self.plan.done:
             self.plan.totals[kind_of(task)] += 1
             done = self._find_done(task.key)
@@ -125,6 +131,20 @@ class _Planner:
         merge = {"columns": self.outputs(shards), **self.given("cells_per_shard")}
         return {"counts": self.need(merge_columns=merge)}
 
+    def classified(self, draw: dict[str, Any]) -> pb.Done | None:
+        """One shard's evidence. Once that is there, its gene images needn't be."""
+        model = self.given("annotator")
+        images = pb.Artifacts(key=self.task(draw_cells=draw).key)
+        if self._find_done(self.task(classify_cells=model | {"images": images}).key):
+            self.plan.totals["draw_cells"] += 1
+            self.plan.done[images.key] = self._find_done(images.key) or pb.Done(outputs=images)
+            self.plan.spent.add(images.key)
+        elif drawn := self.offer(draw_cells=draw):
+            images = drawn.outputs
+        else:
+            return None
+        return self.offer(classify_cells=model | {"images": images})
+
     def labels(self, counts: pb.Done, cells: pb.Done) -> dict[str, pb.Done]:
         model = self.given("annotator")
         fit = self.given("annotator", "annotator_is_default")
@@ -132,10 +152,7 @@ class _Planner:
         if not plan.shards:
             return {"plan": plan}
         draw = model | {"counts": counts.outputs, "plan": plan.outputs}
-        shards = []
-        for i in range(counts.shards):
-            images = self.offer(draw_cells=draw | {"shard": i})
-            shards.append(images and self.offer(classify_cells=model | {"images": images.outputs}))
+        shards = [self.classified(draw | {"shard": i}) for i in range(counts.shards)]
         self.plan.totals["classify_cells"] = counts.shards
         join = {"plan": plan.outputs, "shards": self.outputs(shards)}
         return {"plan": plan, "labels": self.need(join_labels=join | model)}

@@ -187,3 +187,9 @@ def remove_dead_attempts(store: Store, prefix: str, done: Mapping[str, Done]) ->
         key = stored.removeprefix(f"{prefix}/outputs/").partition("/")[0]
         if key in done and not stored.startswith(f"{done[key].outputs.location}/"):
             store.delete(stored)
+
+
+def forget_task(store: Store, prefix: str, key: str) -> None:
+    """The marker goes first, so that none is ever left without its outputs."""
+    store.delete(f"{prefix}/done/{key}")
+    store.delete(f"{prefix}/outputs/{key}")
