@@ -218,7 +218,9 @@ def test_damaged_files_are_refused(pkl, tmp_path):
     not_finite = pickle.loads(whole)
     not_finite["Model"].coef_[0, 0] = np.nan
     contents = [b"", b"<html>Not found</html>", whole[:-100], b"\x80\x04Nr\xff\xff\xff\x7f."]
-    contents += map(pickle.dumps, ([1, 2], short_of_a_gene, not_finite))
+    no_text = pickle.loads(whole)
+    no_text["Model"].features.view(np.uint32)[0] = 0x200041
+    contents += map(pickle.dumps, ([1, 2], short_of_a_gene, not_finite, no_text))
     for content in contents:
         (tmp_path / "damaged.pkl").write_bytes(content)
         with pytest.raises(InputError, match="can't be read as a CellTypist model"):

@@ -1,6 +1,7 @@
 """Finds a CellTypist model in the data of its pickle, and rebuilds its arrays from their bytes."""
 
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -70,11 +71,19 @@ def _dtype(value: Any) -> np.dtype[Any]:
     raise ValueError("it has an array of neither numbers nor names")
 
 
+def _from_bytes(content: Any, dtype: np.dtype[Any]) -> Array:
+    values = np.frombuffer(content, dtype)
+    # NumPy makes a string of any four bytes, on which Python's own functions then fail.
+    if dtype.kind == "U" and (values.view(f"{dtype.byteorder}u4") > sys.maxunicode).any():
+        raise ValueError("a name in it is damaged")
+    return values
+
+
 def _shaped(content: Any, dtype: Any, shape: Any, by_columns: bool) -> Array:
     # Given a list of lists, NumPy would otherwise unfold them all.
     if isinstance(content, list):
         return np.fromiter(content, object).reshape(shape)
-    return np.frombuffer(content, _dtype(dtype)).reshape(shape, order="F" if by_columns else "C")
+    return _from_bytes(content, _dtype(dtype)).reshape(shape, order="F" if by_columns else "C")
 
 
 def _array(value: Any) -> Array:
@@ -97,7 +106,7 @@ def _scalar(value: Any) -> str | int | float:
     """A plain value, which may have been saved as NumPy's."""
     match value:
         case Call("scalar", (dtype, bytes(content))):
-            value = np.frombuffer(content, _dtype(dtype)).item()
+            value = _from_bytes(content, _dtype(dtype)).item()
     if not isinstance(value, str | int | float):
         raise ValueError("a name in it is neither text nor a number")
     return value
