@@ -1,15 +1,19 @@
 import hashlib
 import json
+import uuid
 
 import pytest
 
 from cellsight.cluster.adapters import kafka
 from cellsight.cluster.gateway.inbox.scanner import Scanner
+from cellsight.cluster.inputs import changes_to, pin_object
 from cellsight.core.digests import digest_of
 from cellsight.core.errors import ConflictError
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.tasks_pb2 import PinnedFile
 from infra.local.processes import until
+from tests import count_files
+from tests.samples import pbmc, saved
 from tests.stack.helpers import (
     await_task,
     bucket_of,
@@ -30,17 +34,18 @@ def started(bucket, folder):
     )
 
 
-def test_a_folder_starts_once_when_it_is_whole(stack, client, small):
+def test_a_folder_starts_once_when_it_is_whole(stack, client, small, tmp_path):
     bucket, folder = bucket_of(stack), "inbox/alpha/run 7"
     bucket.write(f"{folder}/READY", b"")
     bucket.write(
         f"{folder}/samplesheet.csv",
-        b"Sample;Counts;Annotator;Group;Umis\na;in/a.h5ad;pbmc;g;no\nb;in/a.h5ad;pbmc;g;no\n",
+        b"Sample;Counts;Annotator;Group;Umis\na;in/a.h5ad;pbmc;g;no\nb;in/b.h5ad;pbmc;g;no\n",
     )
     errors = until(lambda: bucket.read(f"{folder}/samplesheet.errors.txt"), "the error file", 60)
     assert b"row 2, column counts: in/a.h5ad doesn't exist" in errors
 
-    bucket.write(f"{folder}/in/a.h5ad", small["counts"].read_bytes())
+    bucket.upload(f"{folder}/in/a.h5ad", small["counts"])
+    bucket.upload(f"{folder}/in/b.h5ad", saved(pbmc()[150:300].copy(), tmp_path / "b.h5ad"))
     runs = started(bucket, folder)
     assert [len(results_of(client, runs[name])[0]) for name in ("a", "b", "group-g")] == [
         150,
@@ -88,7 +93,7 @@ def test_a_listing_catches_a_lost_event_and_a_changed_input_fails_the_run(stack,
     try:
         for name, data in (
             ("a.h5ad", content),
-            ("samplesheet.csv", b"sample,counts,analysis\na,a.h5ad,no\n"),
+            ("samplesheet.csv", b"sample,counts,analysis,annotator\na,a.h5ad,no,none\n"),
             ("READY", b""),
         ):
             bucket.write(f"{folder}/{name}", data)
@@ -146,6 +151,70 @@ def test_a_run_on_part_of_a_folder_is_superseded_and_removals_start_none(
     assert [run.id for run in client.runs()] == run_ids
     assert started(bucket, folder)["chip"] == whole_run
     assert client.get(whole_run).status.state == api.STATE_SUCCEEDED
+
+
+def test_a_folder_that_never_rests_loses_its_partial_run_and_any_group_of_it(
+    stack, client, tmp_path
+):
+    bucket, folder = bucket_of(stack), "inbox/alpha/restless"
+    for seed, name in enumerate("ab"):
+        for file in count_files.write_trio(tmp_path / name, count_files.study(seed=seed)).iterdir():
+            bucket.upload(f"{folder}/{name}/{file.name}", file)
+    sheet = b"sample,counts,annotator,analysis\na,a,none,no\nb,b,none,no\n"
+    bucket.write(f"{folder}/samplesheet.csv", sheet)
+    bucket.write(f"{folder}/READY", b"")
+    runs = started(bucket, folder)
+    # The lab makes this group itself, so the folder knows nothing of it.
+    options = {"sample": "both", "analysis": "no"}
+    group = client.send(api.SubmitRunRequest(options=options, member_runs=runs.values()))
+    assert ended(client, group.id).state == api.STATE_SUCCEEDED
+
+    def is_superseded_while_copying():
+        bucket.write(f"{folder}/copy.log", uuid.uuid4().bytes)
+        return client.get(runs["a"]).status.superseded
+
+    # The folder is settling already when the input grows.
+    with pytest.raises(TimeoutError):
+        until(is_superseded_while_copying, "nothing", stack.settings["inbox_settle_seconds"])
+    bucket.write(f"{folder}/a/more.bin", b"the rest of the input")
+    until(is_superseded_while_copying, "the run to be withdrawn", 60)
+    assert client.get(group.id).status.superseded
+    assert client.get(runs["b"]).status.state == api.STATE_SUCCEEDED
+    bucket.delete(folder)
+
+
+def test_an_input_that_is_replaced_before_it_is_read_supersedes_its_run(stack, client, small):
+    bucket, key = bucket_of(stack), "inbox/alpha/replaced/a.h5ad"
+    bucket.upload(key, small["counts"])
+    with frozen(stack, "ingest"):
+        run = client.submit(**small | {"counts": "inbox:replaced/a.h5ad"})
+        await_task(stack, "ingest", run.id)
+        bucket.write(key, b"another version")
+    assert ended(client, run.id).superseded
+
+
+@pytest.mark.parametrize(
+    ("later", "has_grown", "has_new_content"),
+    [
+        (
+            {"README.md": b"n", "md5sums.txt": b"n", "in/Thumbs.db": b"n", "1.md5": b"n"},
+            False,
+            False,
+        ),
+        ({"2": b"new"}, True, True),
+        ({"1": b"SAME", "2": b"new"}, True, True),
+        ({"1": b"another size", "2": b"new"}, False, True),
+    ],
+    ids=["afterthoughts", "more", "sent again with more", "its name used again"],
+)
+def test_what_counts_as_growth_of_an_input(servers, later, has_grown, has_new_content):
+    bucket = new_bucket(settings_of(servers))
+    bucket.write("inbox/alpha/input/1", b"same")
+    source = pin_object(bucket, "alpha", "inbox/input")
+    for name, content in later.items():
+        bucket.write(f"{source.location}/{name}", content)
+    changes = changes_to(bucket, source)
+    assert (changes.has_grown, changes.has_new_content) == (has_grown, has_new_content)
 
 
 def test_a_folder_that_the_first_release_read_is_not_read_again(stack):

@@ -17,8 +17,10 @@ from cellsight.embedded.dispatch import perform
 from cellsight.runs.workspace import Runtime
 from cellsight.v1.tasks_pb2 import Source, Task
 
+# Besides a service's own `stage.py`, these are imported before its first task.
 _LOADED_AHEAD = {
-    "ingest": ("ingest.counts.intake", "ingest.pictures.snapshot", "ingest.pictures.blocks")
+    "ingest": ("ingest.counts.intake", "ingest.pictures.snapshot", "ingest.pictures.blocks"),
+    "reporting": ("analysis.stage", "analysis.steps"),
 }
 
 
