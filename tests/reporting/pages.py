@@ -53,8 +53,10 @@ def table_column(page, title):
 
 
 def type_counts(page):
-    lines = page.locator("#type-table tr").all_inner_texts()
-    titles, *rows = (line.split("\t") for line in lines)
+    """The cells of each type and lineage in the tree, folded or not."""
+    titles, *rows = page.locator("#type-table tr").evaluate_all(
+        "rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
+    )
     return {row[0]: int(row[titles.index("Cells")].replace(",", "")) for row in rows}
 
 

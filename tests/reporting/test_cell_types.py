@@ -1,6 +1,7 @@
 """Looking at and correcting the cell types of a sample, in the browser."""
 
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ from playwright.sync_api import expect
 
 import cellsight
 from cellsight.reporting.page import evidence
+from cellsight.runs.populations import Ancestry
 from tests import samples
 from tests.reporting.pages import (
     TABLET,
@@ -67,7 +69,13 @@ def read_cells(out):
 
 
 def select(page, label):
-    page.get_by_label("Select", exact=False).and_(page.locator("select")).select_option(label=label)
+    kind, _, cluster = label.partition("Cluster ")
+    page.locator("#select-group").select_option(f"type:{label}" if kind else f"cluster:{cluster}")
+
+
+def cells_under(lineage, cells):
+    populations = cells["population"].dropna()
+    return populations.index[Ancestry.of(None).under(populations, [lineage])[:, 0]]
 
 
 def open_cell(page, cell_id):
@@ -116,22 +124,56 @@ def test_a_renamed_cluster_survives_a_reload_an_undo_and_a_rerun(
     assert n_decisions(page) == 0
     select(page, "Kupffer-like (ours)")
     button(page, "Back to the model's type").click()
-    assert type_counts(page) == cells["cell_type"].value_counts().to_dict()
+    assert "Kupffer-like (ours)" not in type_counts(page)
+    assert type_counts(page)["Hematopoietic"] == cells["cell_type"].dropna().ne("Unknown").sum()
     assert cli("review", "apply", download_review(page, review), "--out", out).code == 0
     assert read_cells(out)["cell_type"].equals(cells["cell_type"])
 
 
-def test_a_type_or_one_cell_takes_a_name_from_the_tree(page, cells, tmp_path):
-    commonest, n_cells = next(iter(type_counts(page).items()))
-    select(page, commonest)
+def test_types_are_a_tree_that_adds_up_and_folds(page, cells):
+    counts = type_counts(page)
+    assert counts.items() >= cells["population"].value_counts().to_dict().items()
+    assert counts["T"] == len(cells_under("T", cells)) > (cells["cell_type"] == "T").sum()
+    subtype = page.locator("#type-table").get_by_role("button", name="CD4 T", exact=True)
+    expect(subtype).to_be_visible()
+    button(page, "Subtypes of T").click()
+    expect(subtype).to_be_hidden()
+
+    populations = Ancestry.of(None).in_order(cells["population"].dropna())
+    legend = page.locator("#map .legend text").all_text_contents()
+    assert legend == ["Population:", *populations]
+
+
+def test_a_label_on_the_map_lies_among_its_own_cells(page):
+    """Of three islands in a line, the outer two are one population."""
+    label_places = page.evaluate(
+        """async () => {
+            const { categoryLabels } = await import("#map_labels");
+            const island = (value, x) => Array.from(
+                { length: 100 }, (_, i) => ({ value, x: x + 4 * (i % 10), y: 100 + 0.4 * i })
+            );
+            const points = [...island("B", 50), ...island("T", 200), ...island("B", 350)];
+            const labels = [...categoryLabels(points, 500).children];
+            return labels.map((label) => [label.textContent, Number(label.getAttribute("x"))]);
+        }"""
+    )
+    x = dict(label_places)
+    assert 200 <= x["T"] <= 236
+    assert 50 <= x["B"] <= 86 or 350 <= x["B"] <= 386
+
+
+def test_a_lineage_or_one_cell_takes_a_name_from_the_tree(page, cells, tmp_path):
+    members = cells_under("T", cells)
+    n_cells = len(members)
+    page.locator("#type-table").get_by_role("button", name="T", exact=True).click()
     assert page.locator("#type-names option[value=Hepatocyte]").count() == 1
     give_type(page, " hepatocyte")
-    one = cells.index[cells["cell_type"] == commonest][-1]
+    one = members[-1]
     open_cell(page, one)
     give_type(page, MARKUP)
     assert table_column(page, "Cell type") == [MARKUP]
     counts = type_counts(page)
-    assert (counts["Hepatocyte"], counts[MARKUP], commonest in counts) == (n_cells - 1, 1, False)
+    assert (counts["Hepatocyte"], counts[MARKUP], "CD4 T" in counts) == (n_cells - 1, 1, False)
     expect(page.locator("#map .legend")).to_contain_text("Hepatocyte")
 
     review = download_review(page, tmp_path / "review.json")
@@ -166,10 +208,40 @@ def test_a_selection_has_the_cells_that_a_large_run_s_page_does_not_list(
     assert cli("review", "apply", review, "--out", out).code == 0
     types = read_cells(out)["cell_type"]
     assert (types == "Largest").equals(cells["cluster"] == "0")
-    assert type_counts(page) == types.value_counts().to_dict()
+    assert type_counts(page).items() >= types.value_counts()[["Left", "Largest"]].to_dict().items()
     others = across[cells["cluster"] != "0"]
     assert set(types[others.index[others < 0.495]]) == {"Left"}
     assert "Left" not in set(types[others.index[others > 0.505]])
+
+
+def test_undoing_a_name_that_was_applied_brings_back_the_one_before(
+    cli, visit, run, cells, tmp_path
+):
+    out = shutil.copytree(run.report.parent, tmp_path / "out")
+    members = cells.index[cells["cluster"] == "1"]
+    page = visit(out / "report.html")
+
+    def apply():
+        review = download_review(page, tmp_path / "review.json")
+        assert cli("review", "apply", review, "--out", out).code == 0
+        return read_cells(out)["cell_type"]
+
+    select(page, "Cluster 1")
+    give_type(page, "Ours")
+    select(page, "Leukocyte")
+    give_type(page, "A slip")
+    give_type(page, "Another slip")
+    select(page, "Cluster 1")
+    give_type(page, "A third slip")
+    assert set(apply()[members]) == {"A third slip"}
+    for _ in range(3):
+        button(page, "Undo").click()
+    assert apply().equals(cells["cell_type"].mask(cells["cluster"] == "1", "Ours"))
+    reload(page)
+    assert n_decisions(page) == 0
+    expect(page.locator("#applied-rows")).to_contain_text(f"{len(members)} cellsOursAda")
+    button(page, "Withdraw the applied type Ours").click()
+    assert "Ours" not in type_counts(page)
 
 
 def test_the_table_filters_whole_values_by_column(page, cells):
@@ -242,7 +314,7 @@ def test_the_map_is_coloured_by_any_marker_or_column(page, run):
     expect(legend).to_contain_text("constructor")
 
 
-def test_every_figure_has_a_legend_and_saves(page, tmp_path):
+def test_every_figure_has_a_legend_and_saves(page, cells, tmp_path):
     figures = page.locator(".frame > svg")
     assert figures.count() >= 5
     assert page.locator(".frame > svg .legend").count() == figures.count()
@@ -250,7 +322,13 @@ def test_every_figure_has_a_legend_and_saves(page, tmp_path):
     drawing = ElementTree.parse(
         saved_by(page, button(page, "Save UMAP as SVG"), tmp_path / "a.svg")
     )
-    assert set(type_counts(page)) <= set(drawing.getroot().itertext())
+    assert set(cells["population"].dropna()) <= set(drawing.getroot().itertext())
+    page.locator("#map-colour").select_option(label="Mitochondrial %")
+    with page.expect_download() as download:
+        button(page, "Save UMAP as SVG").click()
+    assert download.value.suggested_filename.endswith("-UMAP-by-Mitochondrial-percent.svg")
+    page.locator("#map-colour").select_option(label="Population")
+    page.locator("#gene-image-details summary").click()
     for name in ("UMAP", "gene images"):
         picture = Image.open(
             saved_by(page, button(page, f"Save {name} as PNG"), tmp_path / "a.png")
@@ -265,7 +343,10 @@ def test_users_names_stay_text_and_droplets_get_no_chip_columns(page, cells):
     assert page.locator("h1").inner_text().startswith(MARKUP)
     assert table_column(page, "Id")[:4] == [MARKUP, "=1+1", "@SUM(A1)", "__proto__"]
     titles = page.locator("#table-head th").all_inner_texts()
-    assert not {"Picture's call", "Plate", "Occupancy"} & set(titles)
+    assert "Population" in titles
+    open_cell(page, cells.index[5])
+    words = " ".join(page.locator("header, section:not(#methods)").all_inner_texts())
+    assert re.findall(r"(?i)occupancy|picture|\bchips?\b|\bsites?\b|queue|librar", words) == []
     page.set_viewport_size(TABLET)
     assert not overflows_sideways(page)
 

@@ -30,7 +30,7 @@ LOOK_MILLISECONDS = 300
 @pytest.fixture(scope="module")
 def run(chip, tmp_path_factory):
     out = tmp_path_factory.mktemp("chip-report") / "out"
-    return cellsight.run(out=out, annotator="pbmc", **chip.options, **QUICK)
+    return cellsight.run(out=out, annotator="pbmc", min_genes=230, **chip.options, **QUICK)
 
 
 @pytest.fixture(scope="module")
@@ -232,11 +232,146 @@ def test_a_double_click_confirms_one_site(page):
     assert n_decisions(page) == 2
 
 
-def test_a_click_on_an_outline_removes_its_box(page, singlets):
+def test_a_click_on_a_box_removes_it_and_one_just_beside_it_adds_a_second(page, singlets):
+    for site, beyond, outcome in ((singlets[0], 0, "Missing"), (singlets[1], 2, "Doublet")):
+        pick(page, site)
+        box = page.locator("#crop .counted").bounding_box()
+        page.mouse.click(box["x"] - beyond, box["y"] + box["height"] / 2)
+        assert heading(page) == f"{site}: {outcome} (your call)"
+    assert n_boxes(page) == 2
+
+
+def test_a_click_leaves_a_site_that_is_mostly_off_screen_alone(page):
+    page.evaluate(
+        "scrollBy(0, document.getElementById('crop').getBoundingClientRect().bottom - 150)"
+    )
+    crop = page.locator("#crop").bounding_box()
+    page.mouse.click(crop["x"] + 50, 130)
+    expect(page.get_by_role("status")).to_contain_text("out of view")
+    assert n_decisions(page) == 0
+    expect(page.locator("#crop")).to_be_in_viewport(ratio=0.95)
+
+
+def test_a_zoomed_picture_pans_by_a_drag_or_keys_and_decides_nothing(page, singlets):
     pick(page, singlets[0])
-    box = page.locator("#crop .counted").bounding_box()
-    page.mouse.click(box["x"] - 1, box["y"] + box["height"] / 2)
-    assert (heading(page), n_boxes(page)) == (f"{singlets[0]}: Missing (your call)", 0)
+    for _ in range(2):
+        page.keyboard.press("+")
+    box = page.locator("#crop .counted")
+    before = box.bounding_box()
+    crop = page.locator("#crop").bounding_box()
+    x, y = crop["x"] + 100, crop["y"] + 100
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x, y + 80, steps=2)
+    page.mouse.up()
+    assert box.bounding_box()["y"] == pytest.approx(before["y"] + 80, abs=2)
+    page.keyboard.press("Shift+ArrowUp")
+    assert box.bounding_box()["y"] > before["y"] + 150
+    assert (heading(page), n_decisions(page)) == (f"{singlets[0]}: Singlet", 0)
+
+
+def test_a_double_click_withdraws_or_undoes_one_decision(page, singlets):
+    for site in singlets[:4]:
+        pick(page, site)
+        page.keyboard.press("2")
+    button(page, "Undo").dblclick()
+    assert n_decisions(page) == 3
+    button(page, f"Withdraw the decision on {singlets[2]}").dblclick()
+    assert n_decisions(page) == 2
+
+
+def test_keys_after_the_name_reach_the_site(page, singlets):
+    name = page.get_by_label("Your name")
+    leaving = (lambda: page.keyboard.press("Enter"), lambda: page.mouse.wheel(0, 1))
+    for site, leave in zip(singlets, leaving, strict=False):
+        pick(page, site)
+        name.fill("Ben")
+        leave()
+        expect(name).not_to_be_focused()
+        page.keyboard.press("2")
+        assert heading(page) == f"{site}: Doublet (your call)"
+    pick(page, singlets[2])
+    page.locator("#plate-colour").focus()
+    page.keyboard.press("c")
+    assert (name.input_value(), n_decisions(page)) == ("Ben", 3)
+    assert page.locator("#plate-colour").input_value() == "outcome"
+
+
+def test_a_new_name_signs_only_the_decisions_that_follow(page, singlets, tmp_path):
+    for site, reviewer in zip(singlets, ("", "Ada", "Ben"), strict=False):
+        page.get_by_label("Your name").fill(reviewer)
+        pick(page, site)
+        page.keyboard.press("2")
+    review = json.loads(download_review(page, tmp_path / "r.json", reviewer="Cy").read_text())
+    assert [decision["reviewer"] for decision in review["decisions"]] == ["Ada", "Ada", "Ben"]
+
+
+def test_a_reload_keeps_the_place_in_the_queue(page):
+    for key in "nn":
+        page.keyboard.press(key)
+    before = heading(page)
+    reload(page)
+    assert (heading(page), place_in_queue(page).split()[0]) == (before, "3")
+
+
+def test_the_text_beside_a_pending_call_agrees_with_it(page, cells):
+    site = cells.query("qc == 'doublet'").index[0]
+    pick(page, site)
+    page.keyboard.press("1")
+    expect(page.locator("#site-notes")).to_contain_text("QC follows this change once it is applied")
+    expect(page.locator("#site")).not_to_contain_text("It fails QC")
+    expect(page.locator("#site-facts")).not_to_contain_text("doublet")
+    page.get_by_label("Filter by Id").fill(site)
+    assert table_column(page, "QC") == ["pending"]
+
+
+def test_withdrawals_in_the_open_page_reach_the_results(cli, visit, run, cells, singlets, tmp_path):
+    out = shutil.copytree(run.report.parent, tmp_path / "out")
+    overruled = cells.query("image_call != occupancy and image_call != 'Unreadable'").index[0]
+    sites = [overruled, *singlets[:3]]
+
+    def apply():
+        review = download_review(page, tmp_path / "review.json")
+        assert cli("review", "apply", review, "--out", out).code == 0
+        after = pd.read_csv(out / "cells.csv", index_col="cell_id", keep_default_na=False)
+        return after.loc[sites, "reviewed_by"].tolist(), after.loc[sites, "occupancy"].tolist()
+
+    page = visit(out / "report.html")
+    for site in sites:
+        pick(page, site)
+        page.keyboard.press("u" if site == overruled else "2")
+    assert apply()[0] == ["Ada"] * 4
+
+    # The page doesn't know that these were applied, and learns it before the next download.
+    button(page, "Undo").click()
+    button(page, f"Withdraw the decision on {sites[2]}").click()
+    expect(page.get_by_role("status")).to_contain_text("Download and apply again")
+    reload(page)
+    assert n_decisions(page) == 2
+    applied = page.locator("#applied-rows tr")
+    assert sorted(applied.locator("th").all_inner_texts()) == sorted(sites)
+    expect(applied.filter(has_text=sites[1])).to_contain_text("DoubletAda")
+
+    button(page, f"Withdraw the applied call of {overruled}").click()
+    pick(page, overruled)
+    verdict = cells.loc[overruled, "occupancy"]
+    assert heading(page) == f"{overruled}: {verdict} (review withdrawn)"
+    assert apply() == (["", "Ada", "", ""], [verdict, "Doublet", "Singlet", "Singlet"])
+
+
+def test_the_summary_adds_up_and_the_map_shows_failures(page, cells):
+    lines = page.locator("#outcomes tr td:nth-child(2)").all_inner_texts()
+    *parts, total = map(int, lines)
+    assert (parts[0], sum(parts), total) == ((cells["qc"] == "pass").sum(), 80, 80)
+    judged = cells[cells["image_call"] != "Unreadable"]
+    n_overruled = (judged["image_call"] != judged["occupancy"]).sum()
+    expect(page.locator("#outcomes")).to_contain_text(f"overruled it at {n_overruled} of the 80")
+    n_failing_singlets = len(cells.query("occupancy == 'Singlet' and qc != 'pass'"))
+    assert (
+        page.locator("#plates").get_by_role("button", name="Fails QC").count()
+        == n_failing_singlets
+        > 0
+    )
 
 
 def test_missing_and_then_singlet_keeps_the_boxes(page, singlets, tmp_path):

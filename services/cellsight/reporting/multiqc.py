@@ -55,7 +55,7 @@ def multiqc_content(record: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "id": "cellsight",
         "section_name": "cellsight",
-        "description": "Whether each library was exactly one cell, and whether its type is known.",
+        "description": "Whether each droplet, well or site held one cell, and whether its type is known.",
         "plot_type": "table",
         "pconfig": {"id": "cellsight_table", "title": "cellsight"},
         "headers": _HEADERS | dict.fromkeys((SINGLET, DOUBLET, MISSING, UNREADABLE), _WHOLE),

@@ -45,6 +45,7 @@ def summarise(table: pd.DataFrame) -> dict[str, Any]:
         "reviewed": _count(table["reviewed_by"] != ""),
         "corrected": _count(table["corrected_by"] != ""),
         **{name: tally(table[name]) for name in ("image_call", "occupancy", "qc", "cell_type")},
+        "population": tally(table["population"]),
     }
 
 
@@ -54,33 +55,48 @@ def _count_if_assessed(column: "pd.Series[str]", value: str) -> int | None:
 
 
 def summarise_samples(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """In the order of their first rows. ``member`` is blank outside a group."""
-    members = table[MEMBER] if MEMBER in table else pd.Series("", table.index)
-    samples = table.groupby([members, table["sample"]], sort=False)
+    """Sum up each sample, in the order of their first rows. Droplets of no sample are left out.
+
+    In a study, ``members`` are the runs that hold the sample's cells, and ``member`` is the first.
+    """
+    samples = table.groupby(table["sample"].mask(table["sample"] == ""), sort=False)
     if samples.ngroups > _MOST_SAMPLES:
         return []
     return [
         {
             "name": name,
-            "member": member,
+            "member": own[MEMBER].iloc[0] if MEMBER in own else "",
+            "members": own[MEMBER].unique().tolist() if MEMBER in own else [],
             **_figures(own),
             "doublets": _count_if_assessed(own["occupancy"], DOUBLET),
             "unknown": _count_if_assessed(own["cell_type"], UNKNOWN),
         }
-        for (member, name), own in samples
+        for name, own in samples
     ]
 
 
+def _where_unassessed(
+    samples: Sequence[Mapping[str, Any]], plates: Sequence[Mapping[str, Any]]
+) -> str:
+    unassessed = [plate["plate"] for plate in plates if plate["doublets"].startswith("cannot")]
+    if len(plates) > 1 and unassessed:
+        return f" on {len(unassessed)} of {len(plates)} plates ({examples(unassessed, 20)})"
+    if len(samples) > 1:
+        names = [sample["name"] for sample in samples if sample["doublets_unassessed"]]
+        return f" in {len(names)} of {len(samples)} samples ({examples(names, 20)})"
+    return ""
+
+
 def doublets_not_assessed(
-    summary: Mapping[str, Any], samples: Sequence[Mapping[str, Any]], causes: Sequence[str]
+    summary: Mapping[str, Any],
+    samples: Sequence[Mapping[str, Any]],
+    causes: Sequence[str],
+    plates: Sequence[Mapping[str, Any]] = (),
 ) -> list[str]:
-    """A sentence if some cells pass without a call, or if the counts were no evidence for some calls."""
+    """Give a sentence if some cells pass without a call, or if the counts were no evidence for some."""
     why = f": {'; '.join(causes)}" if causes else ""
     n_cells = summary["doublets_unassessed"]
     if not n_cells:
         return [f"Doublets were not assessed from expression{why}."] if causes else []
-    where = ""
-    if len(samples) > 1:
-        names = [sample["name"] for sample in samples if sample["doublets_unassessed"]]
-        where = f" in {len(names)} of {len(samples)} samples ({examples(names, 20)})"
+    where = _where_unassessed(samples, plates)
     return [f"Doublets were not assessed{where}{why}. {n_cells:,} cells pass QC unchecked."]

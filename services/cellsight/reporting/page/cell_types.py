@@ -1,5 +1,6 @@
 """What the page knows of each cell type: those in the run, the model's, and the tree's."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -7,17 +8,10 @@ import pandas as pd
 from cellsight.core.type_tree import reference_tree
 from cellsight.models.annotator.card import CellType, ModelCard
 from cellsight.reporting.page.type_colours import type_colour
+from cellsight.runs.populations import Ancestry
 
 _LEARNED_FROM = {"cells": "Cells", "profiles": "Only profiles", "": ""}
 _SCORED = {True: "Yes", False: "Never", None: ""}
-
-
-def found_markers(markers: pd.DataFrame | None, by: str) -> dict[str, list[str]]:
-    """The analysis's marker genes of each ``cluster`` or ``cell_type``, best first."""
-    if markers is None:
-        return {}
-    groups = markers[markers["by"] == by].groupby("group", sort=False)["gene"]
-    return {str(name): genes.tolist() for name, genes in groups}
 
 
 def _evidence(name: str, types: list[CellType]) -> tuple[set[str], set[bool]]:
@@ -44,7 +38,6 @@ def _model_types(card: ModelCard) -> dict[str, dict[str, Any]]:
         described[kind.name] = {
             "ontology_id": kind.ontology_id,
             "lineage": kind.broad_type,
-            "markers": kind.markers,
             "learned_from": "Cells and profiles"
             if len(sources) > 1
             else _LEARNED_FROM[min(sources, default="")],
@@ -68,27 +61,38 @@ def _run_types(table: pd.DataFrame) -> dict[str, dict[str, Any]]:
 
 
 def describe_types(
-    table: pd.DataFrame, card: ModelCard | None, markers: pd.DataFrame | None
+    table: pd.DataFrame,
+    card: ModelCard | None,
+    model_markers: Mapping[str, list[str]],
+    measured_markers: Mapping[str, list[str]],
 ) -> list[dict[str, Any]]:
-    """Each has a ``name``, a ``colour``, and whichever of the other facts are known.
+    """Give each type a ``name``, a ``colour``, a ``parent`` and a ``rank`` in the tree's order.
 
-    They are ``lineage``, ``path`` (the types above it), ``markers``, ``learned_from``, ``scored``
-    (on an unseen study), and the median ``confidence`` of its cells.
+    Where they are known, it also has a ``lineage``, a ``path`` (the types above it), both kinds of
+    markers, ``learned_from``, ``scored`` (on an unseen study), and its cells' median ``confidence``.
     """
     tree = reference_tree()
     from_tree = {
         node.name: {"lineage": node.broad_type, "path": ", ".join(tree.path(node.name)[-3:-1])}
         for node in tree
     }
-    from_analysis = {
-        name: {"markers": genes} for name, genes in found_markers(markers, "cell_type").items()
-    }
-    from_model = _model_types(card) if card else {}
+    sources = [
+        from_tree,
+        _model_types(card) if card else {},
+        _run_types(table),
+        {name: {} for name in table["population"].unique() if name},
+        {name: {"model_markers": genes} for name, genes in model_markers.items()},
+        {name: {"measured_markers": genes} for name, genes in measured_markers.items()},
+    ]
     described: dict[str, dict[str, Any]] = {}
-    for source in (from_tree, from_analysis, from_model, _run_types(table)):
+    for source in sources:
         for name, facts in source.items():
             known = {key: fact for key, fact in facts.items() if fact}
             described.setdefault(name, {"name": name}).update(known)
-    for name, entry in described.items():
-        entry["colour"] = type_colour(name, entry.pop("ontology_id", ""))
+    ancestry = Ancestry.of(card)
+    for rank, name in enumerate(ancestry.in_order(described)):
+        entry = described[name]
+        entry["rank"] = rank
+        entry["parent"] = ["", *ancestry.path(name)][-2]
+        entry["colour"] = type_colour(ancestry.type_of(name), entry.pop("ontology_id", ""))
     return list(described.values())

@@ -18,13 +18,16 @@ _EXTENT = 2047
 class Census:
     """``cells`` is indexed by position in the run's table.
 
-    Its ``type`` and ``model_type`` index ``type_names``, its ``cluster`` indexes ``cluster_names``,
-    and ``x`` and ``y`` are places on the map.
+    Its ``type``, ``model_type`` and ``population`` index ``type_names``, its ``cluster`` indexes
+    ``cluster_names``, its ``corrector`` indexes ``corrector_names``, whose first is blank, and ``x``
+    and ``y`` are places on the map. Populations are no types where the user's column gave them.
     """
 
     cells: pd.DataFrame
     type_names: list[str]
     cluster_names: list[str]
+    corrector_names: list[str]
+    are_populations_types: bool
     is_whole: bool = True
     has_all_places: bool = True
 
@@ -47,6 +50,8 @@ class Census:
         return {
             "typeNames": self.type_names,
             "clusterNames": self.cluster_names,
+            "correctorNames": self.corrector_names,
+            "arePopulationsTypes": self.are_populations_types,
             "extent": _EXTENT,
             "isWhole": self.is_whole,
             "hasAllPlaces": self.has_all_places,
@@ -61,22 +66,31 @@ def _on_grid(values: Floats) -> Array:
     return np.round(_EXTENT * np.nan_to_num((values - low) / span)).astype(np.uint16)
 
 
-def take_census(table: pd.DataFrame, umap: Floats | None) -> Census:
-    """``umap`` is (rows, 2)."""
+def take_census(
+    table: pd.DataFrame, umap: Floats | None, *, are_populations_types: bool = True
+) -> Census:
+    """Encode the rows that pass QC. ``umap`` is (rows, 2)."""
     positions = np.flatnonzero(table["qc"] == PASS)
-    passing = table[["cell_type", "model_cell_type", "best_guess", "cluster"]].iloc[positions]
+    wanted = ["cell_type", "model_cell_type", "population", "best_guess", "cluster", "corrected_by"]
+    passing = table[wanted].iloc[positions]
     # Without a model, a corrected cell has a blank type to go back to.
     is_models_word = (passing["model_cell_type"] == "") & (passing["best_guess"] != "")
     model_types = passing["model_cell_type"].mask(is_models_word, passing["cell_type"])
-    type_codes, type_names = pd.factorize(pd.concat([passing["cell_type"], model_types]))
+    named = pd.concat([passing["cell_type"], model_types, passing["population"]])
+    all_codes, type_names = pd.factorize(named)
+    type_codes, model_codes, population_codes = np.split(all_codes, 3)
+    corrector_names = sorted({"", *passing["corrected_by"].unique()})
     # Clusters are numbers held as text, so the shorter name is the smaller.
     cluster_names = sorted(passing["cluster"].unique(), key=lambda name: (len(name), name))
     places = np.zeros((len(positions), 2)) if umap is None else umap[positions]
     columns = {
-        "type": type_codes[: len(positions)],
-        "model_type": type_codes[len(positions) :],
+        "type": type_codes,
+        "model_type": model_codes,
+        "population": population_codes,
+        "corrector": pd.Index(corrector_names).get_indexer(passing["corrected_by"]),
         "cluster": pd.Index(cluster_names).get_indexer(passing["cluster"]),
         "x": _on_grid(places[:, 0]),
         "y": _on_grid(places[:, 1]),
     }
-    return Census(pd.DataFrame(columns, index=positions), list(type_names), cluster_names)
+    cells = pd.DataFrame(columns, index=positions)
+    return Census(cells, list(type_names), cluster_names, corrector_names, are_populations_types)

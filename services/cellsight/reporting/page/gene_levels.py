@@ -50,20 +50,20 @@ def _features_of(wanted: list[str], features: pd.DataFrame) -> dict[str, int]:
     return {gene: found[gene] for gene in wanted if gene in found}
 
 
-def read_gene_levels(counts: StoredCounts, libraries: Ints, wanted: list[str]) -> GeneLevels:
-    """``libraries`` has each listed row's row of the count matrix, or -1 if it has none."""
+def read_gene_levels(counts: StoredCounts, matrix_rows: Ints, wanted: list[str]) -> GeneLevels:
+    """``matrix_rows`` has each listed row's row of the count matrix, or -1 if it has none."""
     features = _features_of(wanted, counts.genes) if wanted else {}
     if not features:
-        return GeneLevels.none(len(libraries))
-    levels = np.zeros((len(features), len(libraries)), np.uint8)
-    sequenced = np.flatnonzero(libraries >= 0)
-    in_matrix_order = sequenced[np.argsort(libraries[sequenced])]
+        return GeneLevels.none(len(matrix_rows))
+    levels = np.zeros((len(features), len(matrix_rows)), np.uint8)
+    sequenced = np.flatnonzero(matrix_rows >= 0)
+    in_matrix_order = sequenced[np.argsort(matrix_rows[sequenced])]
     totals = counts.obs["n_counts"].to_numpy()
     start = 0
-    for chunk in counts.chunks(libraries[in_matrix_order]):
+    for chunk in counts.chunks(matrix_rows[in_matrix_order]):
         found = chunk[:, list(features.values())].tocoo()
         rows = in_matrix_order[start + found.row]
-        per_10k = 1e4 * found.data / np.maximum(totals[libraries[rows]], 1e-9)
+        per_10k = 1e4 * found.data / np.maximum(totals[matrix_rows[rows]], 1e-9)
         levels[found.col, rows] = np.clip(np.round(np.log1p(per_10k) / STEP), 1, 255)
         start += chunk.shape[0]
     return GeneLevels(list(features), levels)

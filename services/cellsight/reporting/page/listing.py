@@ -26,7 +26,9 @@ _MOST_METADATA_COLUMNS = 100
 _MOST_CATEGORIES = 200
 _LONGEST_TEXT = 200
 # The script has no use for these.
-_UNSHOWN_COLUMNS = ["n_cells", "x", "y", "cell_ontology_id"]
+_UNSHOWN_COLUMNS = ["n_cells", "x", "y", "cell_ontology_id", "population_ontology_id"]
+# Nor for these, where all rows have the same.
+_SHOWN_IF_SEVERAL = ["sample", "lane"]
 
 
 def doubt(table: pd.DataFrame) -> "pd.Series[float]":
@@ -38,16 +40,16 @@ def doubt(table: pd.DataFrame) -> "pd.Series[float]":
 
 
 def choose_rows(table: pd.DataFrame, most: int) -> Ints:
-    """The positions of at most ``most`` rows. Those that matter most come first.
+    """Give the positions of at most ``most`` rows. Those that matter most come first.
 
-    They are the most doubtful, then some of each type and cluster so that a rare one can be looked
-    at, then a random sample. Empty droplets are listed only where every row is.
+    They are the reviewed and the most doubtful, then some of each type and cluster so that a rare one
+    can be looked at, then a random sample. Empty droplets are listed only where every row is.
     """
     positions = np.arange(len(table))
     if len(table) > most:
         positions = np.flatnonzero(table["qc"] != EMPTY_DROPLET)
     positions = np.random.default_rng(0).permutation(positions)
-    rows = table[["qc", "needs_review", "cell_type", "cluster"]].iloc[positions]
+    rows = table[["qc", "needs_review", "reviewed_by", "cell_type", "cluster"]].iloc[positions]
 
     is_passing = (rows["qc"] == PASS).to_numpy()
     is_early = np.zeros(len(rows), bool)
@@ -59,6 +61,7 @@ def choose_rows(table: pd.DataFrame, most: int) -> Ints:
     flagged = np.flatnonzero(rows["needs_review"] != "")
     most_doubtful_first = np.argsort(-doubt(table.iloc[positions[flagged]]).to_numpy())
     turn[flagged[most_doubtful_first[:_MOST_DOUBTFUL]]] = 0
+    turn[np.flatnonzero(rows["reviewed_by"] != "")[:_MOST_DOUBTFUL]] = 0
     chosen: Ints = positions[np.argsort(turn, kind="stable")[:most]]
     return chosen
 
@@ -76,7 +79,11 @@ def _short_texts(column: "pd.Series[Any]") -> list[str]:
 def _result_columns(rows: pd.DataFrame) -> list[dict[str, Any]]:
     """Those that have any value, so that droplets get no empty columns of a chip's."""
     shown = public(rows).drop(columns=_UNSHOWN_COLUMNS)
-    shown["votes"] = rows.get("votes", "")
+    shown = shown.drop(columns=[name for name in _SHOWN_IF_SEVERAL if shown[name].nunique() == 1])
+    for private in ("votes", "model_occupancy"):
+        shown[private] = rows.get(private, "")
+    if "qc_group" in rows:
+        shown["qc_group"] = rows["qc_group"]
     shown["doubt"] = doubt(rows).round(4)
     columns = []
     for name, column in shown.items():

@@ -16,6 +16,13 @@ def packed_json(content: Any) -> str:
     return packed(json.dumps(content, separators=(",", ":"), allow_nan=False).encode())
 
 
+def json_records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
+    """List a table's rows, with None for what is missing."""
+    if table is None:
+        return []
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
 def json_values(column: "pd.Series[Any]") -> list[Any]:
     """A column as JSON can hold it: what is missing or infinite becomes None."""
     values: list[Any] = json.loads(column.to_json(orient="values"))

@@ -1,16 +1,16 @@
 """Renders report.html, one file that works offline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 
 from cellsight.reporting.methods import methods_paragraph
-from cellsight.reporting.page import figures
-from cellsight.reporting.page.cell_types import found_markers
+from cellsight.reporting.page import figures, outcomes
 from cellsight.reporting.page.census import take_census
 from cellsight.reporting.page.evidence import Evidence
+from cellsight.reporting.page.expression import SIGNIFICANCE
 from cellsight.reporting.page.payload import pack_payload
 from cellsight.reporting.page.templates import TEMPLATES, import_map
 from cellsight.runs.artifacts.analysis import Analysis
@@ -43,11 +43,22 @@ def _records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
     )
 
 
+def _row_noun(record: Mapping[str, Any], table: pd.DataFrame) -> str:
+    if "detector" in record["models"]:
+        return "sites"
+    if table["row"].notna().any() or (table[["plate_id", "image_call"]] != "").any(axis=None):
+        return "wells"
+    # Without UMIs, rows that have no place on a plate are no droplets either.
+    return "droplets" if record["decisions"].get("counts", {}).get("umis", True) else "cells"
+
+
 def _figure_data(
-    record: Mapping[str, Any], analysis: Analysis, evidence: Evidence
+    record: Mapping[str, Any],
+    analysis: Analysis,
+    evidence: Evidence,
+    plates: Sequence[Mapping[str, Any]],
 ) -> dict[str, Any]:
     decisions = record["decisions"]
-    quality = decisions.get("quality", {})
     is_counts = decisions.get("counts", {}).get("is_counts", True)
     total_title = "Counts" if is_counts else "Total (not counts)"
     has_types = bool(record["summary"]["cell_type"])
@@ -58,25 +69,32 @@ def _figure_data(
         "n_barcodes": record["summary"]["rows"],
         "review": evidence.review,
         "total_title": total_title,
-        "qc_limits": quality.get("qc_limits", {}),
+        "row_title": _row_noun(record, analysis.table).capitalize(),
+        "has_sites": bool(plates),
+        "qc_limits": [vars(group.limits) for group in evidence.lanes.qc_groups],
         "histograms": figures.histograms(analysis.table, total_title),
-        "plates": figures.plates(analysis.table, quality),
+        "plates": figures.plates(plates) if analysis.table["row"].notna().any() else [],
         "boxes": evidence.boxes,
-        "reviewed_boxes": evidence.reviewed_boxes,
+        "applied_calls": evidence.applied_calls,
         "types": evidence.types,
         "is_calibrated": evidence.is_calibrated,
-        "cluster_markers": found_markers(analysis.markers, "cluster"),
+        "cluster_markers": evidence.cluster_markers,
         "gene_images": evidence.gene_images,
         "shares": figures.sample_shares(analysis.shares, has_types=has_types),
-        "comparisons": evidence.comparisons,
-        "significance": figures.SIGNIFICANCE,
+        "expression": vars(evidence.expression),
+        "significance": SIGNIFICANCE,
     }
 
 
 def render_report(record: Mapping[str, Any], analysis: Analysis, evidence: Evidence) -> str:
     """``record`` is the content of run.json."""
-    data = _figure_data(record, analysis, evidence)
-    census = take_census(analysis.table, analysis.umap)
+    table = analysis.table
+    plates = outcomes.plate_results(
+        table, figures.described_plates(table, record["decisions"]["quality"])
+    )
+    data = _figure_data(record, analysis, evidence, plates)
+    are_populations_types = not record["settings"]["populations"]
+    census = take_census(table, analysis.umap, are_populations_types=are_populations_types)
     payload = pack_payload(data, evidence.crops, census, evidence.listing)
     return TEMPLATES.get_template("report.html").render(
         record=record,
@@ -85,8 +103,13 @@ def render_report(record: Mapping[str, Any], analysis: Analysis, evidence: Evide
         import_map=import_map(),
         has_crops=bool(evidence.crops),
         has_votes=bool((evidence.listing.results.get("votes", pd.Series()) != "").any()),
-        has_genes=bool(evidence.listing.genes.names),
         has_map=analysis.umap is not None,
+        sheet=evidence.sheet,
+        plates=plates,
+        outcomes=outcomes.outcomes(record["summary"]["qc"]),
+        calls_of_passing=outcomes.calls_of_passing(table),
+        n_overruled=outcomes.overruled_calls(table),
+        failures_by_type=evidence.failures_by_type,
         composition=_records(analysis.composition),
         folder_name=folder_name,
         methods=methods_paragraph(record),

@@ -1,18 +1,17 @@
 // The boxes around a site's cells, and the calls that go with them.
 // A box is its left, top, right and bottom in the crop's pixels.
 
-import { crops, data } from "#data";
+import { appliedCalls, crops, data } from "#data";
 import { add, allDecisions } from "#decisions";
 import { newSiteCall } from "#entries";
 
 const detected = new Map(Object.entries(data.boxes));
-const reviewed = new Map(Object.entries(data.reviewed_boxes));
 
 const callFor = (boxes) => ["Missing", "Singlet", "Doublet"][Math.min(boxes.length, 2)];
 
 /** The last boxes that anyone drew. A call of Missing doesn't erase them, so another can have them. */
 function lastBoxes(row) {
-  const applied = reviewed.get(row.cell_id) ?? [];
+  const applied = appliedCalls.get(row.cell_id)?.boxes ?? [];
   const modelled = detected.get(row.cell_id)?.counted ?? [];
   let boxes = applied.length ? applied : modelled;
   for (const { entry } of allDecisions()) {
@@ -23,13 +22,13 @@ function lastBoxes(row) {
   return boxes;
 }
 
+/** The call that a person gave a site and hasn't withdrawn, whether it was applied or not. */
+export const personsCall = (row) => (row.pendingCall?.entry ?? appliedCalls.get(row.cell_id))?.call;
+
 /** The boxes that are `counted` as cells, and the `uncounted` ones that a click would count. */
 export function boxesOf(row) {
-  const personsCall = row.pendingCall
-    ? row.pendingCall.entry.call
-    : row.reviewed_by && row.occupancy;
   const last = lastBoxes(row);
-  if (personsCall === "Missing") return { counted: [], uncounted: last };
+  if (personsCall(row) === "Missing") return { counted: [], uncounted: last };
   const weak = detected.get(row.cell_id)?.uncounted ?? [];
   const isCounted = (box) => last.some((other) => String(other) === String(box));
   return { counted: last, uncounted: weak.filter((box) => !isCounted(box)) };

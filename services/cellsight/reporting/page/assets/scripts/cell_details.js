@@ -2,7 +2,6 @@
 
 import { colourByGene } from "#cell_map";
 import { BLANK, inkOn, ramp, typeColour } from "#colours";
-import { storedRow } from "#corrections";
 import { data, expression, guessesOf, hasGene, knownTypes } from "#data";
 import { byId, html, link, swatch } from "#dom";
 import { explanations, factTable } from "#facts";
@@ -10,7 +9,8 @@ import { openSite } from "#sites";
 import { format, percent } from "#words";
 
 const FACTS = (
-  "cell_type broad_type cell_type_confidence model_cell_type corrected_by cluster sample " +
+  "cell_type cell_type_confidence population model_cell_type corrected_by cluster sample " +
+  "sample_confidence " +
   "occupancy n_counts n_genes pct_mito pct_human pct_mouse needs_review"
 ).split(" ");
 const MARKERS_SHOWN = 8;
@@ -46,16 +46,16 @@ function guess({ name, chance }, row) {
     swatch(typeColour(name)),
     html("b", {}, name),
     ` ${amount}`,
-    markerButtons(knownTypes.get(name)?.markers ?? [], row),
+    markerButtons(knownTypes.get(name)?.model_markers ?? [], row),
   );
 }
 
 export function cellDetails(row) {
   const guesses = guessesOf(row).filter(({ chance }, rank) => rank === 0 || chance >= 0.01);
-  const details = [...explanations({ ...storedRow(row), cell_type: row.cell_type })];
+  const details = explanations(row);
   if (guesses.length) {
     details.push(
-      html("h4", {}, "Best guesses, and their markers in this cell"),
+      html("h4", {}, "Best guesses, and the model's markers in this cell"),
       html(
         "ol",
         { class: "guesses" },

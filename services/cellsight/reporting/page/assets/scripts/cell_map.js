@@ -5,18 +5,19 @@ import { colouring, INK, SOFT_INK } from "#colours";
 import { callsChanged, typesChanged } from "#corrections";
 import { census, expression, genes, hasColumn, isBlank, rows } from "#data";
 import { announce, byId, option, svg } from "#dom";
-import { figure, textWidth } from "#figure";
+import { figure } from "#figure";
 import { watchPointer } from "#lasso";
 import { colouringItems, legend } from "#legends";
-import { dots, linearScale, spacedLabels } from "#plot";
+import { categoryLabels } from "#map_labels";
+import { dots, linearScale, nearestTo } from "#plot";
 import { currentSelection, select, selectionChanged, selectRegion, selectRow } from "#selection";
-import { inNaturalOrder, shortened, UNKNOWN } from "#words";
+import { inNaturalOrder } from "#words";
 
 const COLUMNS = (
-  "cell_type broad_type cluster sample cell_type_confidence confidence occupancy doublet_score " +
+  "population cell_type broad_type cluster sample lane cell_type_confidence confidence occupancy doublet_score " +
   "n_counts n_genes pct_mito pct_human pseudotime"
 ).split(" ");
-const LABELLED_COLUMNS = ["cell_type", "broad_type", "cluster"];
+const LABELLED_COLUMNS = ["population", "cell_type", "broad_type", "cluster"];
 const MARGIN = 22;
 const CLICK_REACH = 12;
 // Categories are drawn in this many rounds, so that the last sample doesn't hide the others.
@@ -32,6 +33,7 @@ const placeOf = (row) => ({ x: across.at(census.x[row.cell]), y: down.at(census.
 
 function geneSource(gene) {
   return {
+    name: gene,
     title: `${gene}, log(1 + counts per 10,000)`,
     blankName: "Not detected",
     valueOf: (row) => expression(gene, row) || null,
@@ -57,27 +59,6 @@ function layers(points, colours) {
   );
   // Every other round has the colours in the opposite order.
   return [blank, ...rounds.map((round, layer) => (layer % 2 ? round.reverse() : round))];
-}
-
-/** Names on the map itself, so that no reading hangs on colour alone. */
-function categoryLabels(points, categories, width) {
-  const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
-  const labels = categories
-    .filter((name) => name !== UNKNOWN)
-    .map((name) => ({ name, own: points.filter(({ value }) => value === name) }))
-    .filter(({ own }) => own.length >= Math.max(5, points.length / 300))
-    .map(({ name, own }) => {
-      const text = shortened(name, 26);
-      // Bold text is wider.
-      const labelWidth = 1.15 * textWidth(text);
-      const middle = median(own.map(({ x }) => x));
-      const x = Math.min(Math.max(middle, labelWidth / 2), width - labelWidth / 2);
-      // A small group would vanish under its name.
-      const lift = own.length < points.length / 50 ? 14 : 0;
-      const y = Math.max(median(own.map((point) => point.y)) + 4 - lift, 10);
-      return { text, x, y, width: labelWidth };
-    });
-  return spacedLabels(labels, { "font-weight": 600 });
 }
 
 function axisNames(height) {
@@ -125,27 +106,17 @@ function draw(width) {
   const content = [
     ...layers(points, colours).map((layer) => dots(layer, diameter)),
     highlight(points, diameter, width, height),
-    LABELLED_COLUMNS.includes(source.column)
-      ? categoryLabels(points, colours.categories, width)
-      : null,
+    LABELLED_COLUMNS.includes(source.column) ? categoryLabels(points, width) : null,
     axisNames(height),
     key.node,
   ];
-  return { content, height: key.bottom };
+  return { content, height: key.bottom, subject: `by ${source.name ?? source.title}` };
 }
 
 function selectNearest(point) {
-  let nearest = null;
-  let least = CLICK_REACH;
-  for (const row of cells) {
-    const { x, y } = placeOf(row);
-    const distance = Math.hypot(x - point.x, y - point.y);
-    if (distance < least) {
-      nearest = row;
-      least = distance;
-    }
-  }
-  select(nearest && selectRow(nearest));
+  const places = cells.map((row) => ({ ...placeOf(row), row }));
+  const nearest = nearestTo(point, places, CLICK_REACH);
+  select(nearest && selectRow(nearest.row));
 }
 
 function selectLassoed(outline) {

@@ -1,10 +1,11 @@
 // The menu of columns that a map can be coloured by.
 
-import { hasColumn, metadata } from "#data";
+import { census, hasColumn, metadata } from "#data";
 import { html, option } from "#dom";
 import { TITLES } from "#words";
 
 const KINDS = {
+  population: census.arePopulationsTypes ? "type" : "",
   cell_type: "type",
   broad_type: "type",
   occupancy: "call",
@@ -12,7 +13,7 @@ const KINDS = {
   qc: "call",
   n_counts: "log",
 };
-const BLANK_NAMES = { occupancy: "Not assessed", cell_type: "No type" };
+const BLANK_NAMES = { occupancy: "Not assessed", cell_type: "No type", population: "No type" };
 
 export function resultSource(column) {
   return {

@@ -1,6 +1,7 @@
 // Turns a column's values into colours.
 
 import { isBlank, knownTypes } from "#data";
+import { inTreeOrder } from "#lineages";
 import { inNaturalOrder, UNKNOWN } from "#words";
 
 export const INK = "#1b2430";
@@ -20,7 +21,9 @@ export const CALL_COLOURS = new Map([
   ["Unreadable", "#cc79a7"],
   ["pass", "#8cc7ec"],
   ["Pass", "#8cc7ec"],
+  ["Passes unchecked", "#a9d8c0"],
   ["Fail", "#e69f00"],
+  ["Fails QC", "#b3261e"],
   ["Not assessed", "#8d949c"],
 ]);
 
@@ -67,18 +70,11 @@ export function typeColour(name) {
   return knownTypes.get(name)?.colour ?? colourOfName(name);
 }
 
-function byFrequency(values) {
-  const counts = new Map();
-  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
-  return [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
-}
-
 // A colouring has a `title`, `of(value)`, `blankName` if some values are blank, and either
 // `categories` or a `range`.
 
 function categoryColouring(values, kind) {
-  const categories =
-    kind === "type" ? byFrequency(values) : [...new Set(values)].sort(inNaturalOrder);
+  const categories = [...new Set(values)].sort(kind === "type" ? inTreeOrder : inNaturalOrder);
   const colours = new Map(
     categories.map((name, i) => {
       if (kind === "type") return [name, typeColour(name)];

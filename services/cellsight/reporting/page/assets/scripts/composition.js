@@ -1,10 +1,12 @@
-// The tables of cell types and of clusters, over all the cells that pass QC.
+// The tree of cell types and the table of clusters, over all the cells that pass QC.
 
 import { typeColour } from "#colours";
 import { typesChanged } from "#corrections";
 import { census, clusterMarkers, data, knownTypes } from "#data";
 import { byId, html, link, swatch } from "#dom";
-import { openSelection, selectCluster, selectType, tallyTypes } from "#selection";
+import { makeFoldable } from "#folding";
+import { lineages, populationNames } from "#lineages";
+import { openSelection, selectCluster, selectType, tallyPopulations } from "#selection";
 import { format, percent } from "#words";
 
 const MARKERS_SHOWN = 5;
@@ -34,16 +36,35 @@ function fillTable(table, items, columns) {
   );
 }
 
+// What the reader has folded or opened, which outlasts a new name for some cells.
+const openByName = new Map();
+
+/** The tree starts open down to the populations. */
+function foldTypes(types) {
+  const body = byId("type-table").tBodies[0];
+  const populations = populationNames();
+  types.forEach(({ name, depth }, index) => {
+    const open = openByName.get(name) ?? !populations.has(name);
+    Object.assign(body.rows[index].dataset, { name, depth, open });
+    body.rows[index].classList.toggle("lineage", types[index + 1]?.depth > depth);
+  });
+  makeFoldable(body, (name, isOpen) => openByName.set(name, isOpen));
+}
+
 function drawTypes() {
-  const types = tallyTypes().map((type) => ({ ...knownTypes.get(type.name), ...type }));
+  const types = lineages().map((type) => ({ ...knownTypes.get(type.name), ...type }));
   const total = census.positions.length;
+  const most = Math.max(...types.map(({ n }) => n));
   const bar = ({ name, n }) =>
     html("div", {
       class: "bar",
-      style: `width:${(100 * n) / types[0].n}%;background:${typeColour(name)}`,
+      style: `width:${(100 * n) / most}%;background:${typeColour(name)}`,
     });
-  const hasFinerTypes = types.some(({ name, lineage }) => lineage && lineage !== name);
+  const isFlat = types.every(({ depth }) => depth === 0);
+  const hasFinerTypes = isFlat && types.some(({ name, lineage }) => lineage && lineage !== name);
+  const hasBroaderNames = types.some(({ n, nNamed }) => nNamed && nNamed < n);
   byId("composition").hidden = !types.length;
+  byId("named-note").hidden = !hasBroaderNames;
   fillTable(byId("type-table"), types, [
     {
       title: "Type",
@@ -57,6 +78,11 @@ function drawTypes() {
     { title: "Share", kind: "number", cellOf: ({ n }) => percent(n / total, 1) },
     { title: "", kind: "bars", cellOf: bar },
     {
+      title: "Named so",
+      kind: "number",
+      cellOf: ({ nNamed }) => (hasBroaderNames && nNamed ? format(nNamed) : ""),
+    },
+    {
       title: data.is_calibrated ? "Median confidence" : "Median score",
       kind: "number",
       cellOf: ({ confidence }) => confidence?.toFixed(2),
@@ -64,6 +90,7 @@ function drawTypes() {
     { title: "Learned from", cellOf: (type) => type.learned_from },
     { title: "Scored on an unseen study", cellOf: (type) => type.scored },
   ]);
+  foldTypes(types);
 }
 
 function drawClusters() {
@@ -75,7 +102,7 @@ function drawClusters() {
     .map((name, code) => ({ name, cells: members[code] }))
     .filter(({ name }) => name);
   const mostly = ({ cells }) =>
-    tallyTypes(cells)
+    tallyPopulations(cells)
       .filter(({ n }, rank) => rank === 0 || n >= NOTABLE_SHARE * cells.length)
       .map(({ name, n }) => `${name} ${percent(n / cells.length)}`)
       .join(", ");
@@ -87,7 +114,10 @@ function drawClusters() {
       cellOf: ({ name }) => link(`Cluster ${name}`, () => openSelection(selectCluster(name))),
     },
     { title: "Cells", kind: "number", cellOf: ({ cells }) => format(cells.length) },
-    { title: "Types and markers", cellOf: (cluster) => [mostly(cluster), markers(cluster)] },
+    {
+      title: "Populations and measured markers",
+      cellOf: (cluster) => [mostly(cluster), markers(cluster)],
+    },
   ]);
 }
 

@@ -1,35 +1,42 @@
 // Lays the pending decisions over the rows and the census, so that every view shows them at once.
 
-import { cellAt, census, knownTypes, rowById, rows } from "#data";
-import { decisionsChanged, isSiteCall, pendingDecisions } from "#decisions";
-import { positionsOf } from "#entries";
+import { cellAt, census, knownTypes, rowById, rows, storedCensus, storedRow } from "#data";
+import { decisionsChanged, pendingDecisions } from "#decisions";
+import { isSiteCall, positionsOf } from "#entries";
 import { signal } from "#signal";
 
 export const callsChanged = signal();
 export const typesChanged = signal();
 
-const storedRows = rows.map((row) => ({ ...row }));
-const storedTypes = census.type.slice();
+const SET_BY_CALLS = "occupancy occupancy_confidence needs_review qc reviewed_by".split(" ");
+const SET_BY_TYPES =
+  "cell_type population broad_type cell_type_confidence model_cell_type corrected_by".split(" ");
 
-/** The row as cells.csv has it. */
-export const storedRow = (row) => storedRows[row.index];
+function restore(row, columns) {
+  for (const column of columns) row[column] = storedRow(row)[column];
+}
+
+/** The verdict that a site has without any review, or blank where the results don't keep it. */
+function unreviewedCall(stored) {
+  return (stored.reviewed_by ? stored.model_occupancy : stored.occupancy) ?? "";
+}
 
 function correctCalls(decisions) {
   for (const row of rows) {
-    const stored = storedRow(row);
     row.pendingCall = null;
-    row.occupancy = stored.occupancy;
-    row.occupancy_confidence = stored.occupancy_confidence;
-    row.needs_review = stored.needs_review;
+    restore(row, SET_BY_CALLS);
   }
   for (const decision of decisions) {
     const row = rowById.get(decision.entry.cell_id);
     if (!row) continue;
+    const { call } = decision.entry;
     row.pendingCall = decision;
-    // The verdict that a withdrawal brings back is known only once it is applied.
-    row.occupancy = decision.entry.call ?? row.image_call;
+    if (!call && !row.reviewed_by) continue;
+    row.occupancy = call ?? unreviewedCall(storedRow(row));
     row.occupancy_confidence = null;
     row.needs_review = "";
+    row.reviewed_by = "";
+    if (row.occupancy !== storedRow(row).occupancy) row.qc = "pending";
   }
 }
 
@@ -38,30 +45,37 @@ function typeCode(name) {
   return census.typeNames.indexOf(name);
 }
 
-function correctTypes(decisions) {
-  const lastDecision = new Map();
-  census.type.set(storedTypes);
-  for (const decision of decisions) {
-    const name = decision.entry.cell_type;
-    const code = name === null ? null : typeCode(name);
-    for (const cell of positionsOf(decision.entry).map(cellAt)) {
+function correctCensus(decisions) {
+  census.type.set(storedCensus.type);
+  census.population.set(storedCensus.population);
+  census.pending.fill(0);
+  decisions.forEach(({ entry }, index) => {
+    const code = entry.cell_type === null ? null : typeCode(entry.cell_type);
+    for (const cell of positionsOf(entry).map(cellAt)) {
       if (cell === null) continue;
+      census.pending[cell] = index + 1;
       census.type[cell] = code ?? census.modelType[cell];
-      lastDecision.set(cell, decision);
+      // A person's name stands. The population of a cell that goes back is known once that is applied.
+      const isAsStored = code === null && !census.corrector[cell];
+      if (!census.arePopulationsTypes) continue;
+      census.population[cell] = isAsStored ? storedCensus.population[cell] : census.type[cell];
     }
-  }
+  });
+}
+
+function correctTypes(decisions) {
+  correctCensus(decisions);
   for (const row of rows) {
-    const stored = storedRow(row);
-    row.pendingType = lastDecision.get(row.cell) ?? null;
-    for (const column of ["cell_type", "broad_type", "cell_type_confidence", "model_cell_type"]) {
-      row[column] = stored[column];
-    }
+    row.pendingType = decisions[census.pending[row.cell] - 1] ?? null;
+    restore(row, SET_BY_TYPES);
     if (!row.pendingType) continue;
     const modelType = census.typeNames[census.modelType[row.cell]];
     row.cell_type = census.typeNames[census.type[row.cell]];
+    row.population = census.typeNames[census.population[row.cell]];
     row.broad_type = knownTypes.get(row.cell_type)?.lineage;
     row.cell_type_confidence = null;
     row.model_cell_type = modelType === row.cell_type ? "" : modelType;
+    row.corrected_by = "";
   }
 }
 

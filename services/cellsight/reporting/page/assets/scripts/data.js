@@ -23,13 +23,16 @@ const listing = await unpacked(packed.listing).json();
 
 /**
  * Every cell that passes QC, listed or not, as parallel arrays. `positions` are rows of the run's table.
- * `type` and `modelType` index `typeNames`, and `cluster` indexes `clusterNames`.
+ * `type`, `modelType` and `population` index `typeNames`, `cluster` indexes `clusterNames`, and
+ * `corrector` indexes `correctorNames`, whose first is blank.
  */
 export const census = {
   ...packed.census,
   positions: new Uint32Array(await buffer("gaps")),
   type: new Uint16Array(await buffer("type")),
   modelType: new Uint16Array(await buffer("model_type")),
+  population: new Uint16Array(await buffer("population")),
+  corrector: new Uint16Array(await buffer("corrector")),
   cluster: new Uint16Array(await buffer("cluster")),
   x: new Uint16Array(await buffer("x")),
   y: new Uint16Array(await buffer("y")),
@@ -37,6 +40,12 @@ export const census = {
 for (let cell = 1; cell < census.positions.length; cell++) {
   census.positions[cell] += census.positions[cell - 1];
 }
+
+// For each cell, which of the pending decisions on types counts, from 1. See corrections.js.
+census.pending = new Uint16Array(census.positions.length);
+
+/** The census's arrays that pending decisions change, as the results have them. */
+export const storedCensus = { type: census.type.slice(), population: census.population.slice() };
 
 /** The census's index of the cell at a position in the run's table, or null if it fails QC. */
 export function cellAt(position) {
@@ -58,6 +67,13 @@ export const rows = listing.positions.map((position, index) => {
   for (const { name, values } of listing.columns) row[name] = values[index];
   return row;
 });
+const storedRows = rows.map((row) => ({ ...row }));
+
+/** The row as cells.csv has it, without the pending decisions. */
+export const storedRow = (row) => storedRows[row.index];
+
+/** The `call`, `boxes`, `reviewer` and time (`at`) of each review in force, by its row's id. */
+export const appliedCalls = new Map(Object.entries(data.applied_calls));
 export const rowById = new Map(rows.map((row) => [row.cell_id, row]));
 export const rowByPosition = new Map(rows.map((row) => [row.position, row]));
 export const hasColumn = (name) => listing.columns.some((column) => column.name === name);

@@ -5,39 +5,43 @@
 // and for cell types a description of `what` was selected.
 
 import { data } from "#data";
+import { isSiteCall, timeOf } from "#entries";
+import { restatements } from "#restatements";
 import { signal } from "#signal";
+import { keptValue } from "#storage";
 
-// All files share one storage in most browsers, so the key names the report and its sample. A chip
-// is known by its picture, so that its decisions outlast the arrival of its counts.
-const { subject, type_subject: typeSubject } = data.review;
-const STORAGE_KEY = JSON.stringify([
-  "cellsight review 1",
-  subject || typeSubject,
-  location.pathname,
-]);
+const keptSteps = keptValue();
+const keptDownloaded = keptValue("downloaded");
+const keptRestated = keptValue("restated");
 const appliedTimes = new Set(data.review.applied_at.map(Date.parse));
 
 export const decisionsChanged = signal();
-export const isApplied = (entry) => appliedTimes.has(Date.parse(entry.at));
-export const isSiteCall = (decision) => "cell_id" in decision.entry;
+export const isApplied = (decision) => appliedTimes.has(timeOf(decision));
 
 let steps = [];
+// Every decision that is in a file, and those that take some of them back. See restatements.js.
+let downloaded = [];
+let restated = [];
 let isKept = true;
-let latestTime = 0;
 
 /** False if the browser refused to store the last change, so that a reload would lose it. */
 export const isKeptInBrowser = () => isKept;
 export const canUndo = () => steps.length > 0;
 
-/** Oldest first, with those that a later one overrides. */
-export function allDecisions() {
+const oldestFirst = (decisions) => decisions.sort((a, b) => timeOf(a) - timeOf(b));
+const distinct = (decisions) => [...new Map(decisions.map((one) => [one.key, one])).values()];
+
+function decisionsOfSteps() {
   const byKey = new Map();
   for (const { adds = [], withdraws = [] } of steps) {
     for (const decision of adds) byKey.set(decision.key, decision);
     for (const key of withdraws) byKey.delete(key);
   }
-  return [...byKey.values()].sort((a, b) => Date.parse(a.entry.at) - Date.parse(b.entry.at));
+  return oldestFirst([...byKey.values()]);
 }
+
+/** Oldest first, with those that a later one overrides. */
+export const allDecisions = () => oldestFirst([...decisionsOfSteps(), ...restated]);
 
 /** Oldest first, with only the last call of each site. */
 export function pendingDecisions() {
@@ -47,28 +51,14 @@ export function pendingDecisions() {
 }
 
 function store() {
-  try {
-    if (steps.length) localStorage.setItem(STORAGE_KEY, JSON.stringify(steps));
-    else localStorage.removeItem(STORAGE_KEY);
-    isKept = true;
-  } catch {
-    isKept = false;
-  }
+  restated = restatements(downloaded, decisionsOfSteps(), restated);
+  const written = [
+    keptDownloaded.write(downloaded),
+    keptRestated.write(restated),
+    keptSteps.write(steps),
+  ];
+  isKept = written.every(Boolean);
   decisionsChanged.send();
-}
-
-function stored(key) {
-  try {
-    return JSON.parse(localStorage.getItem(key));
-  } catch {
-    return null;
-  }
-}
-
-/** The later of two decisions counts, so no two get the same time. */
-export function now() {
-  latestTime = Math.max(Date.now(), latestTime + 1);
-  return new Date(latestTime).toISOString();
 }
 
 export function add(decisions) {
@@ -79,8 +69,9 @@ export function add(decisions) {
 /** A site's call goes together with the earlier ones that it overrides. */
 export function withdraw(decision) {
   const isOfSameSite = (other) => other.entry.cell_id === decision.entry.cell_id;
-  const withdrawn = isSiteCall(decision) ? allDecisions().filter(isOfSameSite) : [decision];
+  const withdrawn = isSiteCall(decision) ? decisionsOfSteps().filter(isOfSameSite) : [decision];
   steps.push({ withdraws: withdrawn.map(({ key }) => key) });
+  downloaded = distinct([...downloaded, ...withdrawn.filter(({ isLoaded }) => isLoaded)]);
   store();
 }
 
@@ -91,31 +82,38 @@ export function undo() {
   return adds ?? allDecisions().filter(({ key }) => withdraws.includes(key));
 }
 
-const NAME_KEY = `${STORAGE_KEY} reviewer`;
-export const keptReviewer = () => stored(NAME_KEY) ?? "";
+export function noteDownload(decisions) {
+  downloaded = distinct([...downloaded, ...decisions]);
+  store();
+}
 
-export function keepReviewer(name) {
-  try {
-    localStorage.setItem(NAME_KEY, JSON.stringify(name));
-  } catch {
-    // The name is asked for again before a download.
-  }
+/** Gives a name to the decisions that were made before any was given. The others keep theirs. */
+export function signUnsigned(reviewer) {
+  const all = [...steps.flatMap(({ adds = [] }) => adds), ...restated];
+  const unsigned = all.filter(({ entry }) => !entry.reviewer);
+  if (!reviewer || !unsigned.length) return;
+  for (const { entry } of unsigned) entry.reviewer = reviewer;
+  store();
 }
 
 /** Takes up an earlier visit's decisions, unless they were applied or their counts were replaced. */
 export function restoreDecisions() {
-  steps = stored(STORAGE_KEY) ?? [];
-  const isOpen = ({ entry }) => !isApplied(entry) && [subject, typeSubject].includes(entry.subject);
-  if (!allDecisions().every(isOpen)) {
-    const open = pendingDecisions().filter(isOpen);
-    steps = open.map((decision) => ({ adds: [decision] }));
-    store();
-  } else {
+  steps = keptSteps.read() ?? [];
+  downloaded = keptDownloaded.read() ?? [];
+  restated = keptRestated.read() ?? [];
+  const subjects = [data.review.subject, data.review.type_subject];
+  const isOpen = (decision) => !isApplied(decision) && subjects.includes(decision.entry.subject);
+  if ([...allDecisions(), ...downloaded].every(isOpen)) {
     decisionsChanged.send();
+    return;
   }
+  // This report has what was downloaded, so what takes it back is now a decision like any other.
+  steps = pendingDecisions()
+    .filter(isOpen)
+    .map((decision) => ({ adds: [{ ...decision, isRestatement: false }] }));
+  downloaded = downloaded.filter(isOpen);
+  store();
 }
 
 // The same report may be open in another tab, whose decisions this one must not overwrite.
-addEventListener("storage", (event) => {
-  if (event.key === STORAGE_KEY) restoreDecisions();
-});
+for (const kept of [keptSteps, keptDownloaded, keptRestated]) kept.watch(restoreDecisions);

@@ -23,6 +23,11 @@ export const link = (text, onclick) => html("button", { class: "link", onclick }
 export const option = (value, text = value) => html("option", { value }, text);
 export const swatch = (colour) => html("i", { class: "swatch", style: `background:${colour}` });
 
+/** A handler that ignores a double click's second half, which would land on whatever came next. */
+export const onSingleClick = (action) => (event) => {
+  if (event.detail <= 1) action(event);
+};
+
 /** Where a pointer event happened, in an SVG element's own coordinates. */
 export function pointIn(node, event) {
   return new DOMPoint(event.clientX, event.clientY).matrixTransform(node.getScreenCTM().inverse());

@@ -1,9 +1,21 @@
 // Makes decisions, whose entries have the form that docs/formats.md gives for a review file.
 
 import { data, fromBase64, rowById, rowByPosition } from "#data";
-import { now } from "#decisions";
+import { byId } from "#dom";
 
 const { subject, type_subject: typeSubject, rows_digest: rowsDigest } = data.review;
+
+export const isSiteCall = (decision) => "cell_id" in decision.entry;
+export const timeOf = (decision) => Date.parse(decision.entry.at);
+export const reviewerName = () => byId("reviewer").value.trim();
+
+let latestTime = 0;
+
+/** Who decides, and when. The later of two decisions counts, so no two get the same time. */
+function signature() {
+  latestTime = Math.max(Date.now(), latestTime + 1);
+  return { reviewer: reviewerName(), at: new Date(latestTime).toISOString() };
+}
 
 /** One bit for each row of the run's table, the least significant first. */
 function asBitmap(positions) {
@@ -51,9 +63,12 @@ export function typeDecision(entry, what) {
   return { key, entry, what, nCells: entry.cell_ids?.length ?? positions.length };
 }
 
+/** What the page shows of a site. Evidence that arrives later puts the site back in the queue. */
+const evidenceOf = (row) => ({ n_counts: row.n_counts ?? null, image_call: row.image_call ?? "" });
+
 /** A null `call` withdraws one that has been applied. */
-export function newSiteCall(row, call, boxes) {
-  return siteDecision({ subject, cell_id: row.cell_id, call, boxes, reviewer: "", at: now() });
+export function newSiteCall(row, call, boxes, seen = evidenceOf(row)) {
+  return siteDecision({ subject, cell_id: row.cell_id, call, boxes, seen, ...signature() });
 }
 
 /** A null `cellType` gives the cells back to the model. */
@@ -61,6 +76,6 @@ export function newCellType(positions, cellType, what) {
   // The browser's storage is small, so it gets the shorter form. An id takes as much as 128 bits.
   const ids = positions.length < data.n_rows / 128 ? asIds(positions) : null;
   const cells = ids ?? asBitmap(positions);
-  const entry = { subject: typeSubject, cell_type: cellType, ...cells, reviewer: "", at: now() };
+  const entry = { subject: typeSubject, cell_type: cellType, ...cells, ...signature() };
   return typeDecision(entry, what);
 }

@@ -7,6 +7,7 @@ import { html, saveFile, svg } from "#dom";
 const FONT = "system-ui, Helvetica, Arial, sans-serif";
 const FONT_SIZE = 12;
 const PNG_SCALE = 3;
+const LONGEST_FILE_NAME = 150;
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `${FONT_SIZE}px ${FONT}`;
 
@@ -31,14 +32,25 @@ async function pngBlob(picture) {
   return new Promise((resolve) => canvas.toBlob(resolve));
 }
 
+/** Only letters, digits and a few signs, so that every system takes it. */
+function fileName(words) {
+  const safe = words
+    .join(" ")
+    .replaceAll("%", "percent")
+    .replace(/[^\p{L}\p{N}_+.]+/gu, "-");
+  return safe.slice(0, LONGEST_FILE_NAME).replace(/^[-.]+|[-.]+$/g, "");
+}
+
 function saveButtons(name, frame) {
   const makers = {
     SVG: (picture) => new Blob([svgText(picture)], { type: "image/svg+xml" }),
     PNG: pngBlob,
   };
   const buttons = Object.entries(makers).map(([kind, make]) => {
-    const fileName = `${data.sample}-${name.replaceAll(" ", "-")}.${kind.toLowerCase()}`;
-    const onclick = async () => saveFile(fileName, await make(frame.firstChild));
+    const onclick = async () => {
+      const stem = fileName([data.sample, frame.firstChild.ariaLabel]);
+      saveFile(`${stem}.${kind.toLowerCase()}`, await make(frame.firstChild));
+    };
     return html(
       "button",
       { class: "link", onclick, "aria-label": `Save ${name} as ${kind}` },
@@ -50,7 +62,8 @@ function saveButtons(name, frame) {
 
 /**
  * Puts a figure in `host`, and returns a function that draws it again.
- * `draw(width)` gives its `content` and `height`, and a `width` if it needs another.
+ * `draw(width)` gives its `content` and `height`, a `width` if it needs another, and a `subject`
+ * if it can show several things. A saved figure is named for its `name` and its `subject`.
  */
 export function figure(host, name, draw, role = "img") {
   const frame = html("div", { class: "frame" });
@@ -59,13 +72,13 @@ export function figure(host, name, draw, role = "img") {
 
   function redraw() {
     drawnWidth = frame.clientWidth;
-    const { content, height, width = drawnWidth } = draw(drawnWidth);
+    const { content, height, width = drawnWidth, subject = "" } = draw(drawnWidth);
     const attributes = {
       width,
       height,
       viewBox: `0 0 ${width} ${height}`,
       role,
-      "aria-label": name,
+      "aria-label": `${name} ${subject}`.trim(),
       "font-family": FONT,
       "font-size": FONT_SIZE,
       fill: INK,

@@ -5,6 +5,7 @@ import { data } from "#data";
 import { byId, svg } from "#dom";
 import { figure } from "#figure";
 import { colourItem, legend, outlineItem, textItem } from "#legends";
+import { panels } from "#plot";
 import { shortened } from "#words";
 
 const SMALLEST_TILE = 124;
@@ -34,23 +35,22 @@ function tile({ type, url, side, markers }, size) {
 }
 
 function draw(width) {
-  const across = Math.max(Math.floor(width / SMALLEST_TILE), 1);
-  const pitch = width / across;
+  const pitch = width / Math.max(Math.floor(width / SMALLEST_TILE), 1);
   const size = pitch - 10;
-  const tiles = data.gene_images.map((image, i) => {
-    const y = Math.floor(i / across) * (size + CAPTION_HEIGHT);
-    return svg("g", { transform: `translate(${(i % across) * pitch},${y})` }, tile(image, size));
-  });
+  const layout = { width, leastWidth: SMALLEST_TILE, panelHeight: size + CAPTION_HEIGHT };
+  const tiles = panels(data.gene_images, (image) => tile(image, size), layout);
   const items = [
     textItem("A gene's mean:"),
     colourItem(LOWEST, "none"),
     colourItem(HIGHEST, "its highest in any type"),
     outlineItem("Marker gene"),
   ];
-  const key = legend(items, Math.ceil(tiles.length / across) * (size + CAPTION_HEIGHT), width);
-  return { content: [...tiles, key.node], height: key.bottom };
+  const key = legend(items, tiles.bottom, width);
+  return { content: [...tiles.nodes, key.node], height: key.bottom };
 }
 
 export function startGeneImages() {
-  figure(byId("gene-images"), "gene images", draw);
+  // A figure takes its width from the page, and has none while it is folded away.
+  const start = () => figure(byId("gene-images"), "gene images", draw);
+  byId("gene-image-details").addEventListener("toggle", start, { once: true });
 }

@@ -1,4 +1,4 @@
-// The histograms of the libraries' metrics, stacked by outcome.
+// The histograms of the rows' metrics, stacked by outcome.
 
 import { CALL_COLOURS } from "#colours";
 import { data } from "#data";
@@ -39,7 +39,7 @@ function draw({ title, is_log: isLog, low, high, series }, width) {
       isLog ? logTicks(across) : roundTicks(across),
       isLog ? `${title} (log scale)` : title,
     ),
-    leftAxis(up, LEFT, roundTicks(up, 4), "Libraries"),
+    leftAxis(up, LEFT, roundTicks(up, 4), data.row_title),
   ];
   return { content: [...bars, ...axes, key.node], height: key.bottom };
 }

@@ -3,8 +3,10 @@
 import { startCellMap } from "#cell_map";
 import { startComposition } from "#composition";
 import { startCrop } from "#crop";
-import { restoreDecisions } from "#decisions";
+import { startDecisionLists } from "#decision_lists";
+import { restoreDecisions, signUnsigned } from "#decisions";
 import { byId } from "#dom";
+import { reviewerName } from "#entries";
 import { startGeneImages } from "#gene_images";
 import { startHistograms } from "#histograms";
 import { startMarkerDots } from "#marker_dots";
@@ -19,6 +21,7 @@ import { startVolcano } from "#volcano";
 
 const VIEWS = [
   ["decisions", startReviewBar],
+  ["decisions", startDecisionLists],
   ["shares", startSampleShares],
   ["site", startSitePanel],
   ["site", startSiteKeys],
@@ -44,4 +47,5 @@ for (const [id, start] of VIEWS) {
   if (byId(id)) start();
 }
 restoreDecisions();
+if (byId("reviewer")) signUnsigned(reviewerName());
 byId("loading").remove();

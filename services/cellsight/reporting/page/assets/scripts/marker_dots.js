@@ -1,4 +1,4 @@
-// How much of each type or cluster expresses each marker gene, in the listed cells.
+// How much of each population or cluster expresses each marker gene, in the listed cells.
 
 import { ramp, SOFT_INK } from "#colours";
 import { typesChanged } from "#corrections";
@@ -6,7 +6,8 @@ import { census, clusterMarkers, expression, hasGene, knownTypes, rows } from "#
 import { byId, svg } from "#dom";
 import { figure, textWidth } from "#figure";
 import { legend, markItem, scaleItem, textItem } from "#legends";
-import { tallyTypes } from "#selection";
+import { inTreeOrder } from "#lineages";
+import { tally } from "#selection";
 import { percent, shortened } from "#words";
 
 const MOST_GROUPS = 40;
@@ -19,16 +20,35 @@ function evenSample(items) {
   return items.filter((_, i) => i % stride === 0);
 }
 
-function groupsBy(column) {
-  const isByType = column === "cell_type";
-  const names = isByType
-    ? tallyTypes().map(({ name }) => name)
-    : census.clusterNames.filter(Boolean);
-  return names
-    .slice(0, MOST_GROUPS)
+function commonestInOrder(codes) {
+  const commonest = tally(codes.keys(), codes, census.typeNames).slice(0, MOST_GROUPS);
+  return commonest.map(({ name }) => name).sort(inTreeOrder);
+}
+
+// The choices of the figure's menu.
+const SOURCES = {
+  model: {
+    column: census.arePopulationsTypes ? "population" : "cell_type",
+    names: () => commonestInOrder(census.arePopulationsTypes ? census.population : census.type),
+    markersOf: (name) => knownTypes.get(name)?.model_markers,
+  },
+  measured: {
+    column: "population",
+    names: () => commonestInOrder(census.population),
+    markersOf: (name) => knownTypes.get(name)?.measured_markers,
+  },
+  cluster: {
+    column: "cluster",
+    names: () => census.clusterNames.filter(Boolean).slice(0, MOST_GROUPS),
+    markersOf: (name) => clusterMarkers.get(name),
+  },
+};
+
+function groupsOf({ column, names, markersOf }) {
+  return names()
     .map((name) => ({
-      label: shortened(isByType ? name : `Cluster ${name}`, 32),
-      markers: (isByType ? knownTypes.get(name)?.markers : clusterMarkers.get(name)) ?? [],
+      label: shortened(column === "cluster" ? `Cluster ${name}` : name, 32),
+      markers: markersOf(name) ?? [],
       members: evenSample(rows.filter((row) => row[column] === name)),
     }))
     .filter(({ members }) => members.length);
@@ -65,7 +85,9 @@ function geneColumn(gene, groups, x, top) {
 }
 
 function draw(available) {
-  const groups = groupsBy(byId("dots-by").value);
+  const menu = byId("dots-by");
+  const subject = menu.selectedOptions[0].textContent;
+  const groups = groupsOf(SOURCES[menu.value]);
   const genes = chooseGenes(groups);
   if (!genes.length) {
     return { content: svg("text", { y: 16 }, "No marker genes are known for these."), height: 24 };
@@ -92,13 +114,14 @@ function draw(available) {
     ),
   );
   const items = [
+    textItem(`Markers ${subject}.`),
     textItem("Cells expressing:"),
     ...sizes,
     textItem("Mean level:"),
     scaleItem("0", "highest"),
   ];
   const key = legend(items, top + PITCH * groups.length + 12, available);
-  return { content: [...lines, ...columns, key.node], width, height: key.bottom + 2 };
+  return { content: [...lines, ...columns, key.node], width, height: key.bottom + 2, subject };
 }
 
 export function startMarkerDots() {

@@ -7,14 +7,13 @@ import { data, rows } from "#data";
 import { byId, option, svg } from "#dom";
 import { figure } from "#figure";
 import { colouringItems, legend, outlineItem, textItem } from "#legends";
-import { callOf, currentSite, revealSite, showSite, siteChanged } from "#sites";
+import { callOf, currentSite, openSite, revealSite, showSite, siteChanged } from "#sites";
 import { shortened } from "#words";
 
-const COLUMNS = "occupancy image_call cell_type n_counts n_genes doublet_score sample qc".split(
-  " ",
-);
+const COLUMNS =
+  "occupancy image_call population cell_type n_counts n_genes doublet_score sample qc".split(" ");
 // So that no call hangs on colour alone.
-const GLYPHS = { Missing: "0", Doublet: "2", Unreadable: "?" };
+const GLYPHS = { Missing: "0", Doublet: "2", Unreadable: "?", "Fails QC": "×" };
 const WELLS_AT_ONCE = 768;
 const LABEL_WIDTH = 18;
 const SMALLEST_PITCH = 13;
@@ -34,15 +33,24 @@ const plateIndex = (site) => plates.findIndex((plate) => plate.name === (site.pl
 const shapes = new Map();
 let sources;
 
+/** A site's call, unless that says one cell or nothing and the site fails all the same. */
+function outcomeOf(site) {
+  const call = callOf(site);
+  if (call && call !== "Singlet") return call;
+  return ["pass", "pending"].includes(site.qc) ? call || "Passes unchecked" : "Fails QC";
+}
+
+const OUTCOME = { title: "Outcome", kind: "call", valueOf: outcomeOf };
+
 function siteShape(site, box, fill) {
-  const label = `${site.cell_id} ${callOf(site)} ${site.cell_type ?? ""}`.trim();
+  const label = `${site.cell_id} ${outcomeOf(site)} ${site.cell_type ?? ""}`.trim();
   const onclick = () => {
     showSite(site);
     revealSite();
   };
   const stroke = site.needs_review ? INK : null;
   const middle = { x: box.x + box.width / 2, y: box.y + box.height / 2 + 3.5 };
-  const glyph = GLYPHS[callOf(site)];
+  const glyph = GLYPHS[outcomeOf(site)];
   const shape = svg(
     "g",
     { role: "button", tabindex: -1, "aria-label": label, onclick },
@@ -107,10 +115,15 @@ function draw(width) {
     return svg("g", { ...attributes, class: "plate" }, map);
   });
   markCurrent();
-  const marks = [outlineItem("Needs review"), textItem("0 Missing · 2 Doublet · ? Unreadable")];
+  const outcomes = new Set(sites.map(outcomeOf));
+  const glyphs = Object.entries(GLYPHS).filter(([outcome]) => outcomes.has(outcome));
+  const marks = [
+    outlineItem("Needs review"),
+    ...glyphs.map(([outcome, glyph]) => textItem(`${glyph} ${outcome}`)),
+  ];
   const top = Math.ceil(shown.length / across) * mapHeight + 8;
   const key = legend([...colouringItems(colours), ...marks], top, width);
-  return { content: [...maps, key.node], height: key.bottom };
+  return { content: [...maps, key.node], height: key.bottom, subject: `by ${source.title}` };
 }
 
 /** The map is one tab stop, at the current site. */
@@ -155,6 +168,14 @@ function turnToCurrent() {
 
 export function startPlateMaps() {
   sources = fillColourMenu(byId("plate-colour"), COLUMNS);
+  sources.set("outcome", OUTCOME);
+  byId("plate-colour").prepend(option("outcome", OUTCOME.title));
+  byId("plate-colour").value = "outcome";
+  for (const button of document.querySelectorAll("[data-plate]")) {
+    const first = sites.find((site) => site.plate_id === button.dataset.plate);
+    button.disabled = !first;
+    button.onclick = () => openSite(first);
+  }
   fillPageMenu();
   turnToCurrent();
   const redraw = figure(byId("plates"), "map of sites", draw, "group");

@@ -2,6 +2,7 @@
 
 import { SOFT_INK } from "#colours";
 import { svg } from "#dom";
+import { textWidth } from "#figure";
 import { format } from "#words";
 
 const AXIS_COLOUR = "#aab3bf";
@@ -72,6 +73,55 @@ export function leftAxis(scale, x, ticks, title) {
   );
 }
 
+/** Parts with a `share`, a `colour` and a `title`, side by side along a scale from 0 to 1. */
+export function stackedBar(parts, scale, y, height) {
+  let before = 0;
+  const boxes = parts
+    .filter(({ share }) => share)
+    .map(({ share, colour, title }) => {
+      const box = { x: scale.at(before), y, width: scale.at(share) - scale.start, height };
+      before += share;
+      return svg("rect", { ...box, fill: colour }, svg("title", {}, title));
+    });
+  return svg("g", { stroke: "#ffffff", "stroke-width": 0.5 }, boxes);
+}
+
+/** Sets small plots in rows. `drawPanel(item, width)` draws one with its corner at the origin. */
+export function panels(items, drawPanel, { width, leastWidth, panelHeight }) {
+  const across = Math.max(Math.floor(width / leastWidth), 1);
+  const nodes = items.map((item, i) => {
+    const corner = `${((i % across) * width) / across},${Math.floor(i / across) * panelHeight}`;
+    return svg("g", { transform: `translate(${corner})` }, drawPanel(item, width / across));
+  });
+  return { nodes, bottom: Math.ceil(items.length / across) * panelHeight };
+}
+
+/** A name for a point: above it, or else beside it. See `spacedLabels`. */
+export function pointLabel(text, { x, y }, distance) {
+  const width = textWidth(text);
+  const beside = width / 2 + distance;
+  const places = [
+    { x, y: y - distance - 2 },
+    { x: x + beside, y: y + 4 },
+    { x: x - beside, y: y + 4 },
+  ];
+  return { text, width, places };
+}
+
+/** The one of `points` that is nearest to a place, if it is within `reach` pixels. */
+export function nearestTo(place, points, reach) {
+  let nearest = null;
+  let least = reach;
+  for (const point of points) {
+    const distance = Math.hypot(point.x - place.x, point.y - place.y);
+    if (distance < least) {
+      nearest = point;
+      least = distance;
+    }
+  }
+  return nearest;
+}
+
 /**
  * Points with `x`, `y` and `colour`, as one path for each colour, in the order that colours first
  * appear. An element for each of 20,000 dots would make the page slow.
@@ -89,21 +139,28 @@ export function dots(points, diameter) {
 }
 
 /**
- * Labels with `text`, `x` (the middle), `y` and `width`, on white so that they read over dots.
- * One that would cover an earlier one is left out.
+ * Labels with `text`, `width` and `places` (each an `x` of its middle, and a `y`), on white so that
+ * they read over dots. Each takes its first place that covers no earlier label, or is left out.
  */
-export function spacedLabels(labels, attributes = {}) {
+export function spacedLabels(labels, figureWidth, attributes = {}) {
   const kept = [];
-  for (const label of labels) {
-    const covers = (other) =>
-      Math.abs(other.x - label.x) < (other.width + label.width) / 2 + 4 &&
-      Math.abs(other.y - label.y) < 14;
-    if (!kept.some(covers)) kept.push(label);
+  for (const { text, width, places } of labels) {
+    const withinFigure = ({ x, y }) => ({
+      x: Math.min(Math.max(x, width / 2), figureWidth - width / 2),
+      y: Math.max(y, 10),
+    });
+    const isFree = ({ x, y }) =>
+      kept.every(
+        (other) =>
+          Math.abs(other.x - x) >= (other.width + width) / 2 + 4 || Math.abs(other.y - y) >= 13,
+      );
+    const place = places.map(withinFigure).find(isFree);
+    if (place) kept.push({ text, width, ...place });
   }
   const halo = { stroke: "#ffffff", "stroke-width": 3, "stroke-linejoin": "round" };
   return svg(
     "g",
-    { "text-anchor": "middle", "paint-order": "stroke", ...halo, ...attributes },
+    { class: "labels", "text-anchor": "middle", "paint-order": "stroke", ...halo, ...attributes },
     kept.map(({ text, x, y }) => svg("text", { x, y }, text)),
   );
 }

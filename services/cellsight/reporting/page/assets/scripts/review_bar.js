@@ -1,6 +1,7 @@
-// The reviewer's name, Undo, Load and Download, and the list of the decisions made.
+// The reviewer's name, and the buttons Undo, Load and Download.
 
 import { data, rowById } from "#data";
+import { targetOf } from "#decision_lists";
 import {
   add,
   allDecisions,
@@ -8,24 +9,19 @@ import {
   decisionsChanged,
   isApplied,
   isKeptInBrowser,
-  isSiteCall,
-  keepReviewer,
-  keptReviewer,
+  noteDownload,
   pendingDecisions,
+  signUnsigned,
   undo,
-  withdraw,
 } from "#decisions";
-import { announce, byId, html, link, saveFile } from "#dom";
+import { announce, byId, onSingleClick, saveFile } from "#dom";
+import { reviewerName } from "#entries";
 import { readReviewFile, reviewFile } from "#review_file";
 import { showSite } from "#sites";
+import { keptValue } from "#storage";
 import { counted } from "#words";
 
-const targetOf = (decision) =>
-  isSiteCall(decision)
-    ? decision.entry.cell_id
-    : `${decision.what} (${counted(decision.nCells, "cell")})`;
-
-const outcomeOf = ({ entry }) => entry.call ?? entry.cell_type ?? "Back to the model's word";
+const keptName = keptValue("reviewer");
 
 export function undoLastStep() {
   if (!canUndo()) return;
@@ -37,14 +33,15 @@ export function undoLastStep() {
 }
 
 function download() {
-  const reviewer = byId("reviewer").value.trim();
+  signUnsigned(reviewerName());
   const decisions = pendingDecisions();
-  if (!reviewer && decisions.some(({ entry }) => !entry.reviewer)) {
+  if (decisions.some(({ entry }) => !entry.reviewer)) {
     announce("Give your name first. It is stored with each decision.");
     byId("reviewer").focus();
     return;
   }
-  saveFile(`${data.sample}-review.json`, reviewFile(decisions, reviewer));
+  saveFile(`${data.sample}-review.json`, reviewFile(decisions));
+  noteDownload(decisions);
   announce("Downloaded. Now run: cellsight review apply FILE --out DIR");
 }
 
@@ -55,51 +52,48 @@ async function load(file) {
     return;
   }
   const known = new Set(allDecisions().map(({ key }) => key));
-  const fresh = decisions.filter(({ key, entry }) => !known.has(key) && !isApplied(entry));
-  if (fresh.length) add(fresh);
+  const fresh = decisions.filter((decision) => !known.has(decision.key) && !isApplied(decision));
+  if (fresh.length) add(fresh.map((decision) => ({ ...decision, isLoaded: true })));
   const nOld = decisions.length - fresh.length;
   const old = nOld ? ` The report has ${counted(nOld, "other")} already.` : "";
   announce(`Loaded ${counted(fresh.length, "decision")}.${old}`);
 }
 
-function decisionRow(decision) {
-  const button = link("Withdraw", () => {
-    withdraw(decision);
-    byId("decisions").focus({ preventScroll: true });
-  });
-  button.ariaLabel = `Withdraw the decision on ${targetOf(decision)}`;
-  return html(
-    "tr",
-    {},
-    html("th", { scope: "row" }, targetOf(decision)),
-    html("td", {}, outcomeOf(decision)),
-    html("td", {}, new Date(decision.entry.at).toLocaleString()),
-    html("td", {}, button),
-  );
+function draw() {
+  const nDecisions = pendingDecisions().length;
+  byId("undo").disabled = !canUndo();
+  byId("download").disabled = !nDecisions;
+  byId("download").textContent = `Download ${counted(nDecisions, "decision")}`;
+  byId("not-kept").hidden = isKeptInBrowser();
 }
 
-function draw() {
-  const decisions = pendingDecisions();
-  byId("undo").disabled = !canUndo();
-  byId("download").disabled = !decisions.length;
-  byId("download").textContent = `Download ${counted(decisions.length, "decision")}`;
-  byId("not-kept").hidden = isKeptInBrowser();
-  byId("no-decisions").hidden = decisions.length > 0;
-  byId("decision-table").hidden = !decisions.length;
-  byId("decision-rows").replaceChildren(...decisions.reverse().map(decisionRow));
+/** The field stays on screen, so it lets go of the keys as soon as its user turns to the page. */
+function startNameField(field) {
+  field.value = keptName.read() ?? "";
+  field.oninput = () => keptName.write(field.value);
+  field.onchange = () => signUnsigned(reviewerName());
+  field.onkeydown = ({ key, isComposing }) => {
+    if (["Enter", "Escape"].includes(key) && !isComposing) field.blur();
+  };
+  for (const gesture of ["wheel", "pointerdown"]) {
+    addEventListener(gesture, ({ target }) => target !== field && field.blur(), { passive: true });
+  }
 }
 
 export function startReviewBar() {
-  byId("reviewer").value = keptReviewer();
-  byId("reviewer").oninput = (event) => keepReviewer(event.target.value);
-  byId("undo").onclick = undoLastStep;
-  byId("download").onclick = download;
+  startNameField(byId("reviewer"));
+  byId("undo").onclick = onSingleClick(undoLastStep);
+  byId("download").onclick = onSingleClick(download);
   byId("load").onclick = () => byId("review-file").click();
   byId("review-file").onchange = async ({ target }) => {
     if (target.files.length) await load(target.files[0]);
     // Otherwise choosing the same file again would be no change.
     target.value = "";
   };
+  // Enter, when held on a button, clicks it again and again.
+  addEventListener("keydown", (event) => {
+    if (event.repeat && event.key === "Enter") event.preventDefault();
+  });
   addEventListener("beforeunload", (event) => {
     if (!isKeptInBrowser() && pendingDecisions().length) event.preventDefault();
   });

@@ -1,22 +1,17 @@
 // Writes the file that `cellsight review apply` takes, and reads one back.
 
 import { data, rowById } from "#data";
-import { isSiteCall } from "#decisions";
-import { siteDecision, typeDecision, withIds } from "#entries";
+import { isSiteCall, siteDecision, typeDecision, withIds } from "#entries";
 
 const { review } = data;
 const CALLS = ["Missing", "Singlet", "Doublet", "Unreadable", null];
 
-/** Decisions that were loaded keep their own reviewer. */
-export function reviewFile(decisions, reviewer) {
-  const signed = ({ entry }) => ({ ...entry, reviewer: entry.reviewer || reviewer });
+export function reviewFile(decisions) {
+  const ofTypes = decisions.filter((decision) => !isSiteCall(decision));
   const content = {
     format_version: review.format_version,
-    decisions: decisions.filter(isSiteCall).map(signed),
-    cell_types: decisions
-      .filter((decision) => !isSiteCall(decision))
-      .map(signed)
-      .map(withIds),
+    decisions: decisions.filter(isSiteCall).map(({ entry }) => entry),
+    cell_types: ofTypes.map(({ entry }) => withIds(entry)),
   };
   return new Blob([JSON.stringify(content, null, 1)], { type: "application/json" });
 }

@@ -1,10 +1,12 @@
 // The cells that are selected, to be looked at or given a type.
 //
 // A selection has a `title` and `cells`, which index the census. That of one row also has the `row`,
-// and no cells if it fails QC. That of a cluster or a type has its `markers`, and its `key` in menus.
+// and no cells if it fails QC. That of a cluster or a type has its `key` in menus, and
+// its `modelMarkers` and `measuredMarkers`.
 
 import { census, clusterMarkers, knownTypes } from "#data";
 import { byId, shareInView } from "#dom";
+import { pathOf, treeCodes } from "#lineages";
 import { signal } from "#signal";
 
 export const selectionChanged = signal();
@@ -43,17 +45,20 @@ export function selectCluster(name) {
     title: `Cluster ${name}`,
     key: `cluster:${name}`,
     cells: cellsWhere((cell) => census.cluster[cell] === code),
-    markers: clusterMarkers.get(name),
+    measuredMarkers: clusterMarkers.get(name),
   };
 }
 
+/** A type with all its subtypes, as the tree counts it. */
 export function selectType(name) {
-  const code = census.typeNames.indexOf(name);
+  const codes = treeCodes();
+  const isUnder = census.typeNames.map((own) => pathOf(own).includes(name));
   return {
     title: name,
     key: `type:${name}`,
-    cells: cellsWhere((cell) => census.type[cell] === code),
-    markers: knownTypes.get(name)?.markers,
+    cells: cellsWhere((cell) => isUnder[codes[cell]]),
+    modelMarkers: knownTypes.get(name)?.model_markers,
+    measuredMarkers: knownTypes.get(name)?.measured_markers,
   };
 }
 
@@ -88,5 +93,8 @@ export function tally(cells, codes, names) {
     .sort((a, b) => b.n - a.n);
 }
 
-export const tallyTypes = (cells = census.type.keys()) =>
-  tally(cells, census.type, census.typeNames);
+export const tallyTypes = (cells) => tally(cells, census.type, census.typeNames);
+export const tallyPopulations = (cells) =>
+  census.arePopulationsTypes
+    ? tally(cells, census.population, census.typeNames)
+    : tallyTypes(cells);

@@ -5,8 +5,9 @@ import { typeColour } from "#colours";
 import { callsChanged, typesChanged } from "#corrections";
 import { census, data, knownTypes } from "#data";
 import { add } from "#decisions";
-import { announce, byId, html, link, option, swatch } from "#dom";
+import { announce, byId, html, link, onSingleClick, option, swatch } from "#dom";
 import { newCellType } from "#entries";
+import { lineages } from "#lineages";
 import {
   currentSelection,
   select,
@@ -30,9 +31,10 @@ function fillSelectionMenu() {
     });
     return names.length ? html("optgroup", { label }, options) : "";
   };
-  const types = tallyTypes().map(({ name }) => name);
+  const depths = new Map(lineages().map(({ name, depth }) => [name, depth]));
+  const indented = (name) => "\u2003".repeat(depths.get(name)) + name;
   byId("select-group").replaceChildren(
-    option("", "a cluster or a type…"),
+    option("", "a cluster, a type or a lineage…"),
     group(
       "Clusters",
       "cluster",
@@ -40,7 +42,7 @@ function fillSelectionMenu() {
       (name) => `Cluster ${name}`,
       selectCluster,
     ),
-    group("Cell types", "type", types, String, selectType),
+    group("Cell types", "type", [...depths.keys()], indented, selectType),
   );
 }
 
@@ -54,7 +56,10 @@ function fillTypeList() {
   byId("type-names").replaceChildren(...options);
 }
 
-function groupDetails({ cells, markers }) {
+const markerList = (title, markers = []) =>
+  markers.length ? [html("h4", {}, title), markerButtons(markers)] : [];
+
+function groupDetails({ cells, modelMarkers, measuredMarkers }) {
   const types = tallyTypes(cells);
   const lines = types
     .slice(0, TYPES_SHOWN)
@@ -71,7 +76,8 @@ function groupDetails({ cells, markers }) {
   return [
     html("table", { class: "lined" }, lines),
     nOthers > 0 ? html("p", { class: "note" }, `And ${counted(nOthers, "other type")}.`) : "",
-    ...(markers?.length ? [html("h4", {}, "Markers"), markerButtons(markers)] : []),
+    ...markerList("The model's markers", modelMarkers),
+    ...markerList("Markers measured in these cells", measuredMarkers),
     html("p", {}, link("List these cells in the table", listSelection)),
   ];
 }
@@ -84,6 +90,9 @@ function whyNotNamed({ row, cells }) {
   return "";
 }
 
+const hasPersonsType = (cell) =>
+  census.type[cell] !== census.modelType[cell] || (census.corrector[cell] && !census.pending[cell]);
+
 function draw() {
   const selection = currentSelection();
   byId("select-group").value = choices.has(selection?.key) ? selection.key : "";
@@ -94,7 +103,7 @@ function draw() {
   byId("selection-name").textContent = row ? title : `${title}: ${counted(cells.length, "cell")}`;
   byId("not-named").textContent = whyNotNamed(selection);
   byId("naming").hidden = Boolean(whyNotNamed(selection)) || !data.review.type_subject;
-  byId("to-model").hidden = cells.every((cell) => census.type[cell] === census.modelType[cell]);
+  byId("to-model").hidden = !cells.some(hasPersonsType);
   byId("selection-details").replaceChildren(...(row ? cellDetails(row) : groupDetails(selection)));
 }
 
@@ -121,10 +130,10 @@ function onSubmit(event) {
 export function startSelectionPanel() {
   byId("select-group").onchange = ({ target }) => select(choices.get(target.value)?.() ?? null);
   byId("naming").onsubmit = onSubmit;
-  byId("to-model").onclick = () => {
+  byId("to-model").onclick = onSingleClick(() => {
     giveType(null);
     byId("type-name").focus();
-  };
+  });
   byId("clear-selection").onclick = () => {
     select(null);
     byId("select-group").focus();

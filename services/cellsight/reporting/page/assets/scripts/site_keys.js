@@ -1,11 +1,11 @@
 // The keys for reviewing sites. They act only while the site is on screen.
 
-import { cycleZoom } from "#crop";
+import { cycleZoom, panCrop } from "#crop";
 import { byId, shareInView } from "#dom";
 import { moveOnPlate } from "#plate_maps";
 import { undoLastStep } from "#review_bar";
-import { confirmCall, giveCall, startGlance, stepInQueue, withdrawCall } from "#site_panel";
-import { isSiteInView } from "#sites";
+import { confirmCall, giveCall, stepInQueue, withdrawCall } from "#site_panel";
+import { isSiteInView, startGlance } from "#sites";
 
 const DECIDING = new Map([
   ["c", confirmCall],
@@ -30,19 +30,22 @@ const ARROWS = new Map([
 
 function onArrow(event) {
   const move = ARROWS.get(event.key);
-  if (byId("plates")) moveOnPlate(move);
+  if (event.shiftKey && byId("crop")) panCrop(move);
+  else if (byId("plates")) moveOnPlate(move);
   else if (move.right) stepInQueue(move.right);
   else return;
   event.preventDefault();
 }
 
 function onKey(event) {
-  const isTyping = event.target.matches("input, select");
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  // Enter, when held on a button, clicks it again and again.
-  if (event.repeat && event.key === "Enter") event.preventDefault();
-  if (shareInView(byId("site")) === 0) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || shareInView(byId("site")) === 0) return;
   const key = event.key.toLowerCase();
+  // The map's menus keep the focus after a choice, and would take a letter as the next choice.
+  if (event.target.matches("#review select") && (DECIDING.has(key) || LOOKING.has(key))) {
+    event.preventDefault();
+  } else if (event.target.matches("input, select")) {
+    return;
+  }
   if (DECIDING.has(key) && !event.repeat) DECIDING.get(key)();
   LOOKING.get(key)?.();
   // A held key flips through the sites faster than anyone sees them.

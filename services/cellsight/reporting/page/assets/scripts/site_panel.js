@@ -1,22 +1,24 @@
 // The site under review: its facts, the buttons that decide it, and the queue.
 
-import { decideCall } from "#boxes";
-import { callsChanged, storedRow, typesChanged } from "#corrections";
+import { decideCall, personsCall } from "#boxes";
+import { callsChanged, typesChanged } from "#corrections";
+import { storedRow } from "#data";
 import { add, withdraw } from "#decisions";
-import { announce, byId, html, link } from "#dom";
+import { announce, byId, html, link, onSingleClick } from "#dom";
 import { newSiteCall } from "#entries";
 import { explanations, factTable } from "#facts";
 import { openSelection, selectRow } from "#selection";
 import {
   callOf,
   currentSite,
-  isSiteInView,
   nextUndecided,
   queue,
   queueNeighbour,
   revealSite,
   showSite,
   siteChanged,
+  startGlance,
+  wasSeen,
 } from "#sites";
 import { format, reasonsText } from "#words";
 
@@ -24,24 +26,6 @@ const FACTS = (
   "needs_review occupancy_confidence image_call votes n_counts n_genes pct_mito pct_human pct_mouse doublet_score " +
   "qc cell_type plate_id reviewed_by"
 ).split(" ");
-// Nobody has looked at a site that came up this recently: about a person's reaction time.
-const GLANCE_MILLISECONDS = 250;
-let advancedAt = Number.NEGATIVE_INFINITY;
-
-/** The site on screen has only just come up. */
-export function startGlance() {
-  advancedAt = performance.now();
-}
-
-/** Whether the reviewer can have seen the site. If it is off screen, it is brought into view. */
-function wasSeen() {
-  if (!isSiteInView()) {
-    revealSite();
-    announce("Nothing was changed, since the site was out of view.");
-    return false;
-  }
-  return performance.now() - advancedAt >= GLANCE_MILLISECONDS;
-}
 
 export function giveCall(call) {
   if (wasSeen()) decideCall(currentSite(), call);
@@ -62,11 +46,13 @@ export function confirmCall() {
   }
 }
 
+const hasOwnDecision = (site) => Boolean(site.pendingCall) && !site.pendingCall.isRestatement;
+
 export function withdrawCall() {
   const site = currentSite();
   if (!wasSeen()) return;
-  if (site.pendingCall) withdraw(site.pendingCall);
-  else if (site.reviewed_by) add([newSiteCall(site, null, null)]);
+  if (hasOwnDecision(site)) withdraw(site.pendingCall);
+  else if (personsCall(site)) add([newSiteCall(site, null, null)]);
 }
 
 export function stepInQueue(step) {
@@ -75,9 +61,9 @@ export function stepInQueue(step) {
 }
 
 function headingOf(site) {
-  const call = callOf(site) || "not assessed";
+  const call = callOf(site) || "no call";
   if (!site.pendingCall) return `${site.cell_id}: ${call}`;
-  return `${site.cell_id}: ${site.pendingCall.entry.call ? `${call} (your call)` : "review withdrawn"}`;
+  return `${site.cell_id}: ${call} (${personsCall(site) ? "your call" : "review withdrawn"})`;
 }
 
 function placeOf(site) {
@@ -91,17 +77,15 @@ function drawSite() {
   byId("site-name").title = headingOf(site);
   byId("queue-place").textContent = placeOf(site);
   byId("confirm").disabled = !callOf(site);
-  byId("withdraw").disabled = !site.pendingCall && !site.reviewed_by;
+  byId("withdraw").disabled = !hasOwnDecision(site) && !personsCall(site);
   byId("previous").disabled = !queueNeighbour(-1);
   byId("next").disabled = !queueNeighbour(1);
   for (const button of document.querySelectorAll("[data-call]")) {
     button.ariaPressed = button.dataset.call === site.pendingCall?.entry.call;
   }
-  // The model's reasons stay in view after a decision, so that it can be thought over.
-  const shown = { ...storedRow(site), cell_type: site.cell_type };
   const toCell = link("Show its type and markers", () => openSelection(selectRow(site)));
-  byId("site-facts").replaceChildren(factTable(shown, FACTS));
-  byId("site-notes").replaceChildren(...explanations(shown), byId("selection") ? toCell : "");
+  byId("site-facts").replaceChildren(factTable(site, FACTS));
+  byId("site-notes").replaceChildren(...explanations(site), byId("selection") ? toCell : "");
 }
 
 function queueItem(site) {
@@ -118,20 +102,17 @@ function drawQueue() {
   const list = byId("queue");
   queue.forEach((site, place) => {
     const item = list.children[place];
-    const note = site.pendingCall ? `✓ ${callOf(site)}` : reasonsText(site.needs_review);
+    const note = site.pendingCall?.entry.call
+      ? `✓ ${callOf(site)}`
+      : reasonsText(storedRow(site).needs_review);
     if (item.lastChild.textContent !== note) item.lastChild.textContent = note;
     item.classList.toggle("current", site === currentSite());
   });
   const current = list.querySelector(".current");
   if (current) list.scrollTop = current.offsetTop - list.clientHeight / 3;
-  const nDecided = queue.filter((site) => site.pendingCall).length;
+  const nDecided = queue.filter((site) => site.pendingCall?.entry.call).length;
   byId("queue-progress").textContent = queue.length ? `${format(nDecided)} decided` : "";
 }
-
-/** The second click of a double click would land on the next site. */
-const onSingleClick = (action) => (event) => {
-  if (event.detail <= 1) action();
-};
 
 export function startSitePanel() {
   byId("queue").append(...queue.map(queueItem));

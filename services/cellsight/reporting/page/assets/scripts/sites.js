@@ -1,24 +1,32 @@
-// Which site is under review, and the queue of those that need it. A site may be a well or a droplet.
+// Which site is under review, and the queue of those that need it. A site may be a plate's well.
 
-import { rows } from "#data";
-import { byId, shareInView } from "#dom";
+import { rowById, rows } from "#data";
+import { announce, byId, shareInView } from "#dom";
 import { signal } from "#signal";
+import { keptValue } from "#storage";
 
 export const siteChanged = signal();
-export const callOf = (row) => row.occupancy || row.image_call || "";
+
+/** A site whose review was withdrawn may have no call, and never falls back on the picture's. */
+export const callOf = (row) => row.occupancy || (!row.pendingCall && row.image_call) || "";
 
 /** The likeliest to be called wrongly come first. It keeps its order while sites are decided. */
 export const queue = rows.filter((row) => row.needs_review).sort((a, b) => b.doubt - a.doubt);
 
-let current = queue[0] ?? rows[0];
+// The id of the queue's site that was looked at last. Once its review is applied, it leaves the queue.
+const keptPlace = keptValue("place");
 // Where Previous and Next go on from, after a visit to a site outside the queue.
-let placeInQueue = 0;
+let placeInQueue = Math.max(queue.indexOf(rowById.get(keptPlace.read())), 0);
+let current = queue[placeInQueue] ?? rows[0];
 
 export const currentSite = () => current;
 
 export function showSite(row) {
   current = row;
-  if (queue.includes(row)) placeInQueue = queue.indexOf(row);
+  if (queue.includes(row)) {
+    placeInQueue = queue.indexOf(row);
+    keptPlace.write(row.cell_id);
+  }
   siteChanged.send(row);
 }
 
@@ -29,7 +37,7 @@ export function queueNeighbour(step) {
 
 export function nextUndecided() {
   const onward = [...queue.slice(placeInQueue), ...queue.slice(0, placeInQueue)];
-  return onward.find((row) => !row.pendingCall);
+  return onward.find((row) => !row.pendingCall?.entry.call);
 }
 
 // Nearly all, since a second cell may lie anywhere in a crop.
@@ -40,6 +48,25 @@ export const isSiteInView = () => shareInView(evidence()) >= ENOUGH_IN_VIEW;
 
 export function revealSite() {
   if (!isSiteInView()) byId("site").scrollIntoView();
+}
+
+// Nobody has looked at a site that came up this recently: about a person's reaction time.
+const GLANCE_MILLISECONDS = 250;
+let advancedAt = Number.NEGATIVE_INFINITY;
+
+/** The site on screen has only just come up. */
+export function startGlance() {
+  advancedAt = performance.now();
+}
+
+/** Whether the reviewer can have seen the site. If it is off screen, it is brought into view. */
+export function wasSeen() {
+  if (!isSiteInView()) {
+    revealSite();
+    announce("Nothing was changed, since the site was out of view.");
+    return false;
+  }
+  return performance.now() - advancedAt >= GLANCE_MILLISECONDS;
 }
 
 /** Goes to a site from elsewhere in the page. */

@@ -11,12 +11,11 @@ import { counted, format, inNaturalOrder, TITLES } from "#words";
 
 const PAGE_ROWS = 15;
 const COLUMNS = (
-  "cell_id sample plate_id image_call occupancy qc cell_type cell_type_confidence cluster " +
+  "cell_id sample lane plate_id image_call occupancy qc cell_type cell_type_confidence population cluster " +
   "n_counts n_genes pct_mito pct_human pct_mouse doublet_score needs_review decision"
 ).split(" ");
 
 function isShown(column) {
-  if (column === "sample") return rows.some((row) => row.sample !== rows[0].sample);
   if (column === "decision") return byId("decisions") !== null;
   // Cells can be given types also where no model has.
   if (column === "cell_type") return byId("selection") !== null;
