@@ -61,7 +61,7 @@ BOMBS = {
     "blank lines": lambda: packed("sample,a\n" + "\n" * 20_000_000),
     "characters in a row": lambda: packed("sample,a\n" + "," * 20_000_000),
     "more characters in a row": lambda: packed("sample,a\n" + '"\n",' * 5_000_000),
-    "500,000 rows": lambda: packed("sample,a\n" + "x,y\n" * 5_000_000),
+    "400,000 rows": lambda: packed("sample,a\n" + "x,y\n" * 5_000_000),
     "columns, and the limit": lambda: (titles(16_000) + "\n" + "x\n" * 9_000).encode(),
     "values and blanks": lambda: (titles(2_000) + "\n" + "x,y\n" * 200_000).encode(),
     "5,000,000 values": lambda: with_rows('<row><c r="A1"><v>1</v></c><c r="XFD1"/></row>' * 9_000),

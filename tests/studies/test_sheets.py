@@ -31,7 +31,7 @@ def folder(pbmc, tmp_path):
 
 
 def sheet(folder, text):
-    (folder / "sheet.csv").write_text(text, newline="")
+    (folder / "sheet.csv").write_text(text, "utf-8", newline="")
     return folder / "sheet.csv"
 
 
@@ -168,7 +168,9 @@ def test_values_stay_as_typed_and_na_is_a_blank(tmp_path):
 
 
 def test_values_that_differ_only_in_case_are_refused_within_a_study(tmp_path):
-    path = study_sheet(tmp_path, "group,donor", "g,Anna", "g,ben", "g,anna", "h,BEN")
+    path = study_sheet(
+        tmp_path, "group,donor", "g,Anna", "g,Zo\xe9", "g,anna", "h,ANNA", "g,Zoe\u0301"
+    )
     with pytest.raises(
         InputError, match=r"1 error:\n  row 4, column donor: 'anna' .* 'Anna' in row 2"
     ):

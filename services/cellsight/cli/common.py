@@ -75,13 +75,6 @@ def given(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value not in (None, "")}
 
 
-def require_no_inputs(flags: Mapping[str, Any]) -> None:
-    if own := given(flags).keys() & {"image", "counts", "fastq", "sample"}:
-        raise InputError(
-            f"--{min(own)}", "can't be given with --samplesheet", "Put it in the sheet"
-        )
-
-
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Wraps the imports of an optional install."""

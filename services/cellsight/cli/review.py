@@ -44,7 +44,9 @@ def apply(
     if out is None:
         content = read_review(file)
         client = connect()
-        wait_for(client, client.apply_review(run, content, reviewer).id)
+        accepted = client.review(run, content, reviewer)
+        wait_for(client, accepted.run.id)
+        say(*accepted.effect)
         return
 
     with on_stderr() as progress:

@@ -27,7 +27,7 @@ SHEET_VALUE_CHARACTERS = 2_000
 
 # What a small table may unfold to for each megabyte of its file, and in a smaller file. A packed
 # file can claim a thousand times its size, and real ones stay far below these.
-ROWS_PER_MB = 500_000
+ROWS_PER_MB = 400_000
 VALUES_PER_MB = 5_000_000
 CHARACTERS_PER_MB = 50_000_000
 # A workbook's XML tags and attributes, and those of its tags that are in memory together.

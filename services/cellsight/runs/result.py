@@ -62,7 +62,7 @@ class RunResult:
 
     def samples(self) -> pd.DataFrame:
         """Reads samples.csv, which has each sample's metadata, depth, QC and flags."""
-        return self._table("samples.csv", "the analysis, and two samples or more")
+        return self._table(outputs.SAMPLES, "the analysis, and two samples or more")
 
     def markers(self) -> pd.DataFrame:
         """Reads markers.csv, which has the genes that mark each cluster and population."""
@@ -87,7 +87,7 @@ class RunResult:
         """Reads pseudobulk.h5ad, which has the summed counts that were tested."""
         import anndata
 
-        return anndata.read_h5ad(self._file("pseudobulk.h5ad", "`compare`, and replicates"))
+        return anndata.read_h5ad(self._file(outputs.PSEUDOBULK, "`compare`, and replicates"))
 
     def __repr__(self) -> str:
         """Gives the lines that the terminal ends with, which is also what a notebook shows."""

@@ -1,5 +1,6 @@
 """A sample sheet: one row a run, with the flags of `cellsight run` as its columns."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -134,7 +135,8 @@ def _read_line(
         if option == GROUP:
             line.group = text
         if option in (None, GROUP):
-            line.attributes[title] = text
+            # macOS may store an accent apart from its letter, which nobody can see.
+            line.attributes[title] = unicodedata.normalize("NFC", text)
         elif option and text:
             line.given[option] = text
     for option in line.given.keys() & {*PATH_OPTIONS, *MODEL_OPTIONS}:

@@ -25,6 +25,7 @@ EXPRESSION = ("counts", "fastq")
 _MISSPELT_SIMILARITY = 0.87
 # Options that are one letter away from titles that sheets have for their metadata.
 _LIKE_METADATA = ("replicate", "populations", "covariates", "assignments")
+_MOST_FAULTS_OF_A_ROW = 10
 # With another value of these, one file gives other cells.
 _PARTS_OF_A_FILE = ("layer", "columns")
 
@@ -108,7 +109,7 @@ def check_spellings(title: str, values: Iterable[tuple[Line, str]]) -> None:
     first: dict[str, tuple[int, str]] = {}
     for line, text in values:
         number, spelling = first.setdefault(_spelling_key(text), (line.number, text))
-        if text != spelling:
+        if text != spelling and len(line.faults) < _MOST_FAULTS_OF_A_ROW:
             cause = (
                 f"'{text[:60]}' differs from '{spelling[:60]}' in row {number} only in letter case "
                 "or spacing. Spell them alike, or else clearly apart"

@@ -1,7 +1,7 @@
 """A run's record in a few lines, for the terminal and for notebooks.
 
-Each string is one line, and may hold users' names. A downloaded record may be any release's, so
-the keys that were added later are optional here.
+Each string is one line, and may hold users' names. A record needs none of the keys that only
+some runs have.
 """
 
 import re
@@ -10,7 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from cellsight.runs.artifacts.cells import PASS
-from cellsight.runs.design import Design
+from cellsight.runs.artifacts.findings import (
+    SAMPLE_FLAGS,
+    Comparison,
+    Findings,
+    GeneChanges,
+    ShareChange,
+)
 
 Record = Mapping[str, Any]
 _MOST_POPULATIONS = 8
@@ -65,33 +71,33 @@ def _population_lines(summary: Record) -> Iterator[str]:
         yield f"{title}: {_listed(shares, _MOST_POPULATIONS)}"
 
 
-def _share_line(changes: Sequence[Record]) -> str:
+def _share_line(changes: Sequence[ShareChange]) -> str:
     if not changes:
         return "No share changed significantly."
     moves = [
-        f"{change['cell_type']} from {_percent(change['share_against'])} to "
-        f"{_percent(change['share'])} (adjusted p {change['p_adjusted']:.2g})"
+        f"{change.cell_type} from {_percent(change.share_against)} to "
+        f"{_percent(change.share)} (adjusted p {change.p_adjusted:.2g})"
         for change in changes
     ]
     return f"Shares changed: {_listed(moves, _MOST_CHANGES)}"
 
 
-def _gene_lines(tested: Sequence[Record]) -> Iterator[str]:
-    changed = [row for row in tested if row["up"] or row["down"]]
+def _gene_lines(tested: Sequence[GeneChanges]) -> Iterator[str]:
+    changed = [row for row in tested if row.up or row.down]
     if not tested:
-        yield "No population's genes could be tested."
+        yield "No type's genes could be tested."
     elif not changed:
         yield f"No gene changed significantly in the {len(tested)} types that were tested."
     else:
         yield f"Genes changed in {len(changed)} of {len(tested)} types, most of all in"
-        changed.sort(key=lambda row: -row["up"] - row["down"])
+        changed.sort(key=lambda row: -row.up - row.down)
         for row in changed[:_MOST_CHANGES]:
-            counts = f"{row['up']:,} up, {row['down']:,} down"
-            yield f"  {row['cell_type']}: {counts} ({', '.join(row['leading'])})"
+            counts = f"{row.up:,} up, {row.down:,} down"
+            yield f"  {row.cell_type}: {counts} ({', '.join(row.leading)})"
 
 
-def _comparison_lines(comparison: Record, *, has_shares: bool) -> Iterator[str]:
-    design = Design.model_validate(comparison["design"])
+def _comparison_lines(comparison: Comparison, *, has_shares: bool) -> Iterator[str]:
+    design = comparison.design
     heading = f"{design.group} against {design.against}"
     # The reason is among the sentences on what wasn't assessed.
     if design.no_p_values_because:
@@ -99,16 +105,16 @@ def _comparison_lines(comparison: Record, *, has_shares: bool) -> Iterator[str]:
         return
     yield f"{heading} ({design.phrase}):"
     if has_shares:
-        yield f"  {_share_line(comparison['shares'])}"
-    yield from (f"  {line}" for line in _gene_lines(comparison["genes"]))
+        yield f"  {_share_line(comparison.shares)}"
+    yield from (f"  {line}" for line in _gene_lines(comparison.genes))
 
 
-def _finding_lines(findings: Record, *, has_shares: bool) -> Iterator[str]:
-    for comparison in findings.get("comparisons", []):
+def _finding_lines(findings: Findings, *, has_shares: bool) -> Iterator[str]:
+    for comparison in findings.comparisons:
         yield from _comparison_lines(comparison, has_shares=has_shares)
     flagged = [
-        f"{sample} ({', '.join(flags).replace('_', ' ')})"
-        for sample, flags in findings.get("flagged_samples", {}).items()
+        f"{sample} ({'; '.join(SAMPLE_FLAGS[flag] for flag in flags)})"
+        for sample, flags in findings.flagged_samples.items()
     ]
     if flagged:
         yield f"Samples that stand apart: {_listed(flagged, _MOST_POPULATIONS)}"
@@ -121,7 +127,9 @@ def summary_lines(record: Record) -> list[str]:
     details = [
         *_quality_lines(summary),
         *_population_lines(summary),
-        *_finding_lines(record.get("findings") or {}, has_shares=has_shares),
+        *_finding_lines(
+            Findings.model_validate(record.get("findings") or {}), has_shares=has_shares
+        ),
         *record.get("not_assessed", []),
     ]
     return [sample_line(record), *(f"  {line}" for line in details)]
