@@ -9,7 +9,7 @@ import pandas as pd
 from cellsight.core.chip.sites import DOUBLET, MISSING, UNREADABLE
 from cellsight.expression.chips.review import review_priority
 from cellsight.expression.chips.unseen import unseen_doubts
-from cellsight.runs.artifacts.cells import PASS
+from cellsight.runs.artifacts.cells import NO_QC_GROUP, PASS, QC_GROUP
 from cellsight.runs.reviews import Decision
 
 _QC_REASON_OF = {MISSING: "missing", DOUBLET: "doublet", UNREADABLE: "unreadable"}
@@ -58,6 +58,9 @@ def _decided(
         saw_picture = _saw_picture(
             decision, row["image_call"], on_picture=on_picture, by_eye=by_eye
         )
+        # A run whose QC is settled has gained no input since, and keeps the flags that it had.
+        if decision.seen is None and row.get(QC_GROUP) == NO_QC_GROUP:
+            saw_counts = saw_picture = True
         records.append((decision.call, decision.reviewer, saw_counts, saw_picture))
     return pd.DataFrame(records, rows.index, ["call", "reviewer", "saw_counts", "saw_picture"])
 
