@@ -11,6 +11,9 @@ import scipy.io
 from scipy import sparse
 
 from cellsight.core.gene_index import gene_facts, look_up, name_keys
+from cellsight.ingest.counts.intake import choose_matrix, open_counts, store_counts
+from cellsight.runs.artifacts.counts import StoredCounts
+from cellsight.runs.workspace import Workspace
 
 N_CELLS = 60
 N_GENES = 400
@@ -41,6 +44,29 @@ def study(species="human", n_cells=N_CELLS, depth=1.0, seed=0):
         pd.DataFrame(index=barcodes(n_cells)),
         pd.DataFrame({"gene_ids": genes["id"].to_numpy(object)}, index=list(genes["symbol"])),
     )
+
+
+def soup_droplets(cells, n_droplets, size):
+    """Draws from the mean of ``cells``, of about ``size`` counts each."""
+    rng = np.random.default_rng(1)
+    sums = np.asarray(cells.sum(axis=0), float).ravel()
+    totals = rng.poisson(size * rng.lognormal(0, 0.25, n_droplets))
+    return sparse.csr_matrix(rng.multinomial(totals, sums / sums.sum()), dtype=np.float32)
+
+
+def with_soup(data, n_droplets, size):
+    """A raw matrix: the cells, and then the empty droplets."""
+    counts = sparse.vstack([data.X, soup_droplets(data.X, n_droplets, size)], format="csr")
+    return anndata.AnnData(counts, pd.DataFrame(index=barcodes(counts.shape[0])), data.var)
+
+
+def stored_counts(path, scratch):
+    """What later tasks see of a file, which is stored below ``scratch``."""
+    work = Workspace(None, scratch, scratch / "stored")
+    work.out.mkdir()
+    with open_counts(path.name, path, work.notes) as matrices:
+        store_counts(path.name, *choose_matrix(path.name, matrices, ""), work, 300)
+    return StoredCounts(work.out.joinpath)
 
 
 def as_table(data, names=None):

@@ -39,7 +39,8 @@ def alevin_fry(folder, data):
 def cellbender(folder, data):
     write_h5(folder / "s1_cb_filtered.h5", {"matrix": data})
     write_h5(folder / "s1_cb.h5", {"matrix": data[:5].copy()})
-    (folder / "s1_cb_posterior.h5").write_bytes(b"other")
+    with h5py.File(folder / "s1_cb_posterior.h5", "w") as root:
+        root["posterior_noise_log_prob/log_prob"] = np.zeros(5)
 
 
 def multi(folder, data):

@@ -102,8 +102,8 @@ def write(form, data, folder):
             write_market(folder / "s/raw_feature_bc_matrix", data[:3], V3, gz=".gz")
             cell_ranger_h5(data, folder / "s/filtered_feature_bc_matrix.h5", 3)
         case "starsolo":
-            write_market(folder / "s/Gene/filtered", data, V3)
-            for other in ("Gene/raw", "GeneFull/filtered"):
+            write_market(folder / "s/GeneFull/filtered", data, V3)
+            for other in ("GeneFull/raw", "Gene/filtered"):
                 write_market(folder / "s" / other, data[:3], V3)
         case "bustools":
             names = [f"cells_x_genes.{ending}" for ending in ("mtx", "genes.txt", "barcodes.txt")]
@@ -308,9 +308,9 @@ def test_hdf5_that_points_at_other_files_is_refused(pbmc, tmp_path):
 
 
 def test_an_r_object_gets_told_how_to_export(tmp_path):
-    (tmp_path / "s.rds").write_bytes(b"\x1f\x8b")
-    with pytest.raises(InputError, match="write10xCounts"):
-        read_counts(tmp_path / "s.rds")
+    (tmp_path / "s.qs").write_bytes(b"\x1f\x8b")
+    with pytest.raises(InputError, match="saveRDS"):
+        read_counts(tmp_path / "s.qs")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Reads AnnData as .h5ad, as .zarr or from memory."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from cellsight.core import limits
 from cellsight.core.arrays import Array
 from cellsight.core.errors import InputError, examples
 from cellsight.ingest.counts.chunks import Chunks, any_array, sliced_rows, sparse_rows, transposed
-from cellsight.ingest.counts.matrix import Matrix, require_size, text_array
+from cellsight.ingest.counts.matrix import Matrix, listed, require_size, text_array
 
 
 def _stored_names(frame: Any) -> Any:
@@ -55,6 +57,36 @@ def _is_present(element: Any) -> bool:
     return element is not None and element.attrs.get("encoding-type") != "null"
 
 
+def _read_embedding(name: str, element: Any) -> Any:
+    values = element if hasattr(element, "shape") else element.get("data")
+    n_values = getattr(values, "size", 0)
+    limits.require_at_most(name, n_values, limits.VALUES_IN_MEMORY, "values in one of its obsm")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return anndata.io.read_elem(element)
+
+
+def _stored_obsm(name: str, root: Any) -> dict[str, Callable[[], Any]]:
+    keys = sorted(root.get("obsm", []))
+    return {key: partial(_read_embedding, name, root["obsm"][key]) for key in keys}
+
+
+def read_zarr(name: str, path: Path) -> list[Matrix]:
+    """An AnnData, or the one table of a SpatialData."""
+    import zarr
+
+    root: Any = zarr.open_group(path, mode="r")
+    if "obs" in root:
+        return read_store(name, root)
+    tables = sorted(root["tables"].group_keys()) if "tables" in root else []
+    if len(tables) == 1:
+        return read_store(name, root["tables"][tables[0]])
+    if tables:
+        remedy = f"Give one of {listed(f'{name}/tables/{table}' for table in tables)}"
+        raise InputError(name, f"is a SpatialData with {len(tables)} tables", remedy)
+    raise InputError(name, "is a Zarr store, but holds no AnnData", "Give the AnnData's own folder")
+
+
 def read_store(name: str, root: Any) -> list[Matrix]:
     """X, ``.raw`` and each layer of an open HDF5 or Zarr group, with no values read yet."""
     require_size(name, _stored_names(root["obs"]).shape[0], _stored_names(root["var"]).shape[0])
@@ -75,6 +107,7 @@ def read_store(name: str, root: Any) -> list[Matrix]:
             features,
             _stored_chunks(name, where, values, len(barcodes), len(features)),
             attributes=attributes,
+            obsm=_stored_obsm(name, root),
             warnings=(warning,) if skipped else (),
         )
         for where, values, features in found
@@ -96,8 +129,9 @@ def _matrices_of(data: anndata.AnnData) -> list[Matrix]:
     found += [(layer, data.layers[layer], genes) for layer in data.layers if layer is not None]
     barcodes = text_array(data.obs_names)
     attributes = _loaded(data.obs).reset_index(drop=True)
+    obsm = {key: partial(data.obsm.__getitem__, key) for key in sorted(data.obsm)}
     return [
-        Matrix(where, barcodes, features, any_array(values), attributes=attributes)
+        Matrix(where, barcodes, features, any_array(values), attributes=attributes, obsm=obsm)
         for where, values, features in found
         if values is not None
     ]

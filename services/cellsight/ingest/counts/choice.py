@@ -9,17 +9,16 @@ from scipy import sparse
 
 from cellsight.core.arrays import Array, Bools
 from cellsight.core.errors import InputError, reading
+from cellsight.ingest.counts.gene_parts import with_parts_summed
 from cellsight.ingest.counts.genomes import genomes_of, with_genome
-from cellsight.ingest.counts.libraries import without_non_libraries
 from cellsight.ingest.counts.matrix import Matrix, listed
+from cellsight.ingest.counts.rows import without_other_rows
 from cellsight.ingest.counts.scale import Kind, Scale, find_scale, invert
 
-# Names that say "the library's counts" and no more. Any other word, as in spliced_counts, may mean
-# a part of the library or something else.
+# Names that say "the cell's counts" and no more. Any other word, as in spliced_counts, may mean
+# a part of them or something else.
 _PLAIN_COUNTS = re.compile(r"((raw|rna|umis?|counts?|original|gex|data)[-_. ]?)+", re.IGNORECASE)
 _SOME_COUNTS = re.compile(r"count|umi|^raw.", re.IGNORECASE)
-# alevin-fry lists each gene three times: spliced, unspliced (-U) and ambiguous (-A).
-_SPLICING_SUFFIXES = ("-U", "-A")
 _SAMPLED_CELLS = 500
 _SAMPLED_VALUES = 50_000
 _GIVE_COUNTS = "Give raw counts"
@@ -32,32 +31,13 @@ class _Candidate:
     sample: sparse.csr_array
 
 
-def _with_splicing_summed(matrix: Matrix) -> Matrix:
-    names = [str(name) for name in matrix.features.index.tolist()]
-    if 4 * sum(name.endswith(_SPLICING_SUFFIXES) for name in names) < len(names):
-        return matrix
-    row_of = {name: row for row, name in enumerate(names)}
-    gene_rows = [
-        row_of.get(name[:-2], row) if name.endswith(_SPLICING_SUFFIXES) else row
-        for row, name in enumerate(names)
-    ]
-    kept, gene_of = np.unique(gene_rows, return_inverse=True)
-    entries = np.ones(len(names), np.float32), (np.arange(len(names)), gene_of)
-    onto_genes = sparse.csr_array(entries, (len(names), len(kept)))
-    return replace(
-        matrix,
-        features=matrix.features.iloc[kept],
-        chunks=lambda n: (chunk @ onto_genes for chunk in matrix.chunks(n)),
-    )
-
-
 def _is_gene(matrix: Matrix) -> Bools:
     """Those of a genome that was not chosen were normalised with the rest, so they are genes here."""
     genes, _ = matrix.described
     return np.asarray(genes["is_gene"] | (genes["genome"] != ""))
 
 
-def _tidy_chunks(name: str, matrix: Matrix, n_rows: int) -> Iterator[sparse.csr_array]:
+def tidy_chunks(name: str, matrix: Matrix, n_rows: int) -> Iterator[sparse.csr_array]:
     with reading(name, "a count matrix"):
         for chunk in matrix.chunks(n_rows):
             chunk.data = chunk.data.astype(np.float32, copy=False)
@@ -71,7 +51,7 @@ def _judged(name: str, matrix: Matrix) -> _Candidate:
     is_gene = _is_gene(matrix)
     parts = [sparse.csr_array((0, is_gene.sum()), dtype=np.float32)]
     n_values = 0
-    for chunk in _tidy_chunks(name, matrix, _SAMPLED_CELLS):
+    for chunk in tidy_chunks(name, matrix, _SAMPLED_CELLS):
         if chunk.nnz:
             parts.append(chunk if is_gene.all() else chunk[:, is_gene])
             n_values += parts[-1].nnz
@@ -82,7 +62,7 @@ def _judged(name: str, matrix: Matrix) -> _Candidate:
 
 
 def _prepared(name: str, matrix: Matrix) -> Matrix:
-    matrix = _with_splicing_summed(without_non_libraries(matrix))
+    matrix = with_parts_summed(without_other_rows(matrix))
     if not len(matrix.barcodes) or not len(matrix.features):
         raise InputError(name, "holds no cells or no genes", "Check that it is the right file")
     return matrix
@@ -171,7 +151,7 @@ def count_chunks(
     """
     is_gene = _is_gene(matrix)
     n_read = 0
-    for chunk in _tidy_chunks(name, matrix, n_rows):
+    for chunk in tidy_chunks(name, matrix, n_rows):
         genes = chunk if is_gene.all() else chunk[:, is_gene]
         _require_valid(name, genes, matrix.barcodes[n_read:])
         if scale.kind == Kind.INVERTIBLE and genes.nnz:

@@ -14,9 +14,11 @@ from cellsight.core.arrays import Array
 from cellsight.core.errors import InputError, examples
 from cellsight.core.genes import share_of_genes
 from cellsight.ingest.counts.chunks import any_array
-from cellsight.ingest.counts.libraries import NOT_CELLS, describes_genes
+from cellsight.ingest.counts.gene_parts import TRANSCRIPT_TITLE
 from cellsight.ingest.counts.matrix import Matrix, require_size, text_array
+from cellsight.ingest.counts.rows import NOT_CELLS, describes_genes
 from cellsight.ingest.counts.table_layout import (
+    FIELD_AND_CELL,
     Layout,
     Line,
     find_layout,
@@ -29,6 +31,8 @@ from cellsight.ingest.text_files import is_blank, lines
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _TOTAL = r"(?i)(grand )?total:?|((row|col)[ _.]?)?sums?"
 _TOTAL_LINE = re.compile(r"\W*((grand )?total|sum)\W", re.IGNORECASE)
+# What RSEM, salmon, kallisto and StringTie say about each gene, in a file for one cell.
+_MEASURE = re.compile(r"expected_count|est_counts|numreads|tpm|[fr]pkm", re.IGNORECASE)
 # Another species has thousands of genes that the index lacks. A few such names are something else.
 _FEWEST_UNKNOWN_GENES = 50
 # A few symbols stand for two genes, which add up.
@@ -165,6 +169,20 @@ def _read_list(name: str, layout: Layout, body: Iterator[Line]) -> Matrix:
     return Matrix("X", text_array(list(row_of)), pd.DataFrame(index=list(column_of)), chunks)
 
 
+def _row_names(rows: pd.DataFrame, about_genes: list[str]) -> "pd.Series[str]":
+    """From the labels of each row. The column that gives them is taken out of ``rows``."""
+    if all(title in rows for title in FIELD_AND_CELL):
+        field, cell = FIELD_AND_CELL
+        return rows[field] + "_" + rows[cell]
+    if not len(rows.columns):
+        return pd.Series(rows.index.astype(str))
+    # The first label that isn't a number names the rows.
+    named = [t for t in rows if t not in about_genes and not rows[t].str.isdigit().all()]
+    title = named[0] if named else rows.columns[0]
+    # A column of transcripts stays, to say that the rows are no genes yet.
+    return rows[title] if TRANSCRIPT_TITLE.fullmatch(title) else rows.pop(title)
+
+
 def _read_grid(name: str, layout: Layout, body: Iterator[Line]) -> Matrix:
     """As if the rows were cells."""
     labels: list[list[str]] = []
@@ -176,11 +194,7 @@ def _read_grid(name: str, layout: Layout, body: Iterator[Line]) -> Matrix:
     rows = pd.DataFrame(labels, columns=layout.label_titles, index=range(len(labels)), dtype=object)
     rows = rows.loc[:, ~rows.columns.duplicated()]
     about_genes = [title for title in rows if describes_genes(title)]
-    names = pd.Series(rows.index.astype(str))
-    if len(rows.columns):
-        # The first label that isn't a number names the rows.
-        named = [t for t in rows if t not in about_genes and not rows[t].str.isdigit().all()]
-        names = rows.pop(named[0] if named else rows.columns[0])
+    names = _row_names(rows, about_genes)
     if len(names) > 100 and 2 * names.nunique() < len(names) and len(layout.value_titles) < 8:
         raise InputError(
             name,
@@ -190,12 +204,14 @@ def _read_grid(name: str, layout: Layout, body: Iterator[Line]) -> Matrix:
     titles = pd.Series(layout.value_titles)
     kept_rows = ~names.str.fullmatch(_TOTAL).to_numpy(bool)
     kept_columns = ~titles.str.fullmatch(_TOTAL).to_numpy(bool)
+    if all(title in rows for title in FIELD_AND_CELL):
+        # Cell 0 is the total of what lies in no cell.
+        kept_rows &= (rows[FIELD_AND_CELL[1]] != "0").to_numpy()
     values = sparse.vstack(blocks, format="csr")
     if not (kept_rows.all() and kept_columns.all()):
         values = values[kept_rows][:, kept_columns]
-    about_genes += [
-        t for t in rows if t not in about_genes and rows[t].str.fullmatch(r"[\d.,]+").all()
-    ]
+    others = [title for title in rows if title not in (*about_genes, *FIELD_AND_CELL)]
+    about_genes += [title for title in others if rows[title].str.fullmatch(r"[\d.,]+").all()]
     totals = [*names[~kept_rows], *titles[~kept_columns]]
     set_aside = {NOT_CELLS: about_genes, "totals": totals}
     return Matrix(
@@ -252,6 +268,10 @@ def read_count_table(name: str, path: Path, genes_in: str) -> Matrix:
         genes_in = "rows"
     else:
         layout, is_list = find_layout(name, head)
+        if measures := [title for title in layout.value_titles if _MEASURE.fullmatch(title)]:
+            cause = f"has the columns {examples(measures)}, which measure one cell in several ways"
+            remedy = "Join the cells' counts into one table, as tximport does"
+            raise InputError(name, cause, remedy)
         body = chain(head[layout.first_row :], numbered)
         matrix = _read_list(name, layout, body) if is_list else _read_grid(name, layout, body)
     if not any(matrix.barcodes.tolist()):

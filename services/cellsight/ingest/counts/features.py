@@ -18,18 +18,21 @@ from cellsight.core.genes import (
     share_of_genes,
     species_of,
 )
+from cellsight.core.missing import SPELLINGS
 from cellsight.core.notes import Notes
 from cellsight.ingest.counts.gene_dates import restore_dates
 from cellsight.ingest.counts.not_genes import GENE_EXPRESSION, reasons_to_set_aside
+from cellsight.runs.artifacts.counts import ANTIBODIES
 
 OTHER_GENOME = "genes of another genome"
+# A column of features that is false for the genes that a panel such as Flex's can't see.
+IS_PROBED = "is_probed"
+_UNPROBED = "genes without a probe"
 _NO_GENE_IN_INPUT = "no genes, by the input's own is_gene"
 _SYMBOL_COLUMN = re.compile(r".*symbols?|(gene|feature)[ _.]?(short_)?names?|genes?|name", re.I)
 _TYPE_COLUMN = re.compile(r"feature_?types?|modality", re.IGNORECASE)
 # Enough rows to tell what a column holds.
 _ROWS_JUDGED = 400
-# How R, pandas and spreadsheets write a missing name. NA is also a former symbol of XK.
-_MISSING = ("NA", "N/A", "#N/A", "<NA>", "NaN")
 _PART_BREAK = re.compile(r"""[\s|:;_()'"]+""")
 _PLACES_TRIED = (0, 1, 2)
 _MOST_NAMES_LISTED = 300
@@ -38,7 +41,7 @@ _MOST_NAMES_LISTED = 300
 def _texts(values: "pd.Series[str] | pd.Index[str]") -> list[str]:
     present = values.astype(object).where(values.notna(), "")
     texts = (str(value).strip() for value in present.tolist())
-    return ["" if text in _MISSING else text for text in texts]
+    return ["" if text in SPELLINGS else text for text in texts]
 
 
 def _judged_parts(column: list[str]) -> pd.DataFrame:
@@ -115,7 +118,8 @@ def describe_features(features: pd.DataFrame, notes: Notes, genome: str = "") ->
     Returns
     -------
     ``input_name`` as in the file and a readable ``name``; ``symbol`` and ``id``, blank if unknown;
-    ``genome`` and ``species``; ``is_gene``, and if that is false, why it is ``set_aside``.
+    ``genome`` and ``species``; the file's ``feature_type``; ``is_gene``, and if that is false, why
+    it is ``set_aside``.
     """
     names = _texts(features.index)
     columns = {
@@ -132,9 +136,11 @@ def describe_features(features: pd.DataFrame, notes: Notes, genome: str = "") ->
 
     # An antibody has no entry in a column of gene symbols.
     own_names = [symbol or name for symbol, name in zip(symbol_column, names, strict=True)]
-    set_aside = reasons_to_set_aside(own_names, found, _feature_types(columns))
-    if "is_gene" in features and pd.api.types.is_bool_dtype(features["is_gene"]):
-        set_aside[(set_aside == "") & ~features["is_gene"].to_numpy(bool)] = _NO_GENE_IN_INPUT
+    types = _feature_types(columns)
+    set_aside = reasons_to_set_aside(own_names, found, types)
+    for title, reason in ((IS_PROBED, _UNPROBED), ("is_gene", _NO_GENE_IN_INPUT)):
+        if title in features and pd.api.types.is_bool_dtype(features[title]):
+            set_aside[(set_aside == "") & ~features[title].to_numpy(bool)] = reason
     is_of_a_genome = set_aside == ""
     genomes = np.where(is_of_a_genome, _genomes(columns, found), "")
     if genome:
@@ -149,6 +155,10 @@ def describe_features(features: pd.DataFrame, notes: Notes, genome: str = "") ->
         symbols[unnamed] = gene_fact("symbol", found.numbers[unnamed]).tolist()
         gene_ids[by_entrez_id] = gene_fact("id", found.numbers[by_entrez_id]).tolist()
 
+    if own_ids := columns.get("id", columns.get("gene_ids")):
+        # A table of tags may name them by their ids.
+        gene_ids = np.where(set_aside == ANTIBODIES, np.array(own_ids, dtype=object), gene_ids)
+
     # While two genomes count, their prefixes keep CD4 and Cd4 apart for the reader.
     keeps_prefix = found.species == MIXED and not genome
     genes = pd.DataFrame(
@@ -159,6 +169,7 @@ def describe_features(features: pd.DataFrame, notes: Notes, genome: str = "") ->
             "id": gene_ids,
             "is_gene": is_gene,
             "set_aside": set_aside,
+            "feature_type": types or "",
             "genome": genomes,
             "species": np.where(is_of_a_genome, found.species_of_each, ""),
         }

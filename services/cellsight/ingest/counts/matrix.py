@@ -1,8 +1,10 @@
 """A matrix as some file holds it, before anything is known about its values."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from enum import Enum, auto
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,48 @@ from cellsight.core.genes import evenly, share_of_genes
 from cellsight.core.notes import Notes
 from cellsight.ingest.counts.chunks import Chunks, picked_rows, transposed
 from cellsight.ingest.counts.features import describe_features
+from cellsight.runs.artifacts.counts import Metric
 
 GENES_IN_ROWS = "genes in rows"
 CELLS_IN_ROWS = "cells in rows"
 NAMES_AT_ONCE = 250_000
 _NAMES_JUDGED = 200
+
+
+class Filtering(Enum):
+    """What a matrix's name says about empty droplets among its rows."""
+
+    UNKNOWN = auto()
+    # It has a word such as "raw", which may as well mean that the values are not normalised.
+    HINTED = auto()
+    # A tool's own names for its two matrices.
+    RAW = auto()
+    FILTERED = auto()
+
+
+@dataclass(frozen=True)
+class Capture:
+    """What a tool's output says about the capture. `CountFacts` describes the fields that it shares.
+
+    ``raw_matrices`` opens, by its name, each raw matrix that came with a filtered one.
+    """
+
+    filtering: Filtering = Filtering.UNKNOWN
+    raw_matrices: Mapping[str, Callable[[], AbstractContextManager["Matrix"]]] = field(
+        default_factory=dict
+    )
+    chemistry: str = ""
+    doublets_per_thousand: float | None = None
+    demultiplexed: bool = False
+    metrics: tuple[Metric, ...] = ()
+
+
+def _rows_of(table: pd.DataFrame, kept: Bools) -> pd.DataFrame:
+    return table[kept].reset_index(drop=True) if len(table) else table
+
+
+def _picked(load: Callable[[], Any], kept: Bools) -> Any:
+    return load()[kept]
 
 
 @dataclass(frozen=True)
@@ -39,6 +78,10 @@ class Matrix:
         ``chunks(n)`` gives all rows in order, at most ``n`` at a time.
     attributes
         The file's columns about the cells, indexed by position. It has no rows if it has no columns.
+    origins
+        Each cell's ``sample`` and ``lane``, where the tool's folder declares them. Else it has no rows.
+    obsm
+        Loads, by its key, each of the file's arrays or tables that have a row for each cell.
     genome
         The one whose genes count, where the user chose among several.
     set_aside
@@ -51,6 +94,9 @@ class Matrix:
     chunks: Chunks
     orientation: str = CELLS_IN_ROWS
     attributes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    origins: pd.DataFrame = field(default_factory=pd.DataFrame)
+    obsm: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    capture: Capture = field(default_factory=Capture)
     genome: str = ""
     set_aside: dict[str, list[str]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
@@ -68,11 +114,12 @@ class Matrix:
         return describe_features(self.features, notes, self.genome), notes
 
     def with_cells(self, kept: Bools) -> "Matrix":
-        attributes = self.attributes[kept] if len(self.attributes) else self.attributes
         return replace(
             self,
             barcodes=self.barcodes[kept],
-            attributes=attributes.reset_index(drop=True),
+            attributes=_rows_of(self.attributes, kept),
+            origins=_rows_of(self.origins, kept),
+            obsm={key: partial(_picked, load, kept) for key, load in self.obsm.items()},
             chunks=lambda n: picked_rows(self.chunks(n), kept),
         )
 
@@ -90,6 +137,7 @@ class Matrix:
             barcodes=text_array(self.features.index),
             attributes=self.features.reset_index(drop=True),
             features=self.cells,
+            obsm={},
             chunks=transposed(self.chunks, len(self.features), len(self.barcodes)),
             orientation=CELLS_IN_ROWS if self.orientation == GENES_IN_ROWS else GENES_IN_ROWS,
         )

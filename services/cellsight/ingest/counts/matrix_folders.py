@@ -1,70 +1,125 @@
-"""Finds the count matrix in a tool's output folder or a download from GEO."""
+"""Finds the count matrix in a tool's output folder or a download from GEO.
+
+A path is read as a sample's name followed by the names that tools give. Only the second part is
+matched against anything, so a sample may have any name.
+"""
 
 import re
 import shlex
 from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 from cellsight.core.errors import InputError
-from cellsight.ingest.counts.matrix import listed
+from cellsight.ingest.counts.hdf5_files import holds_something_else
+from cellsight.ingest.counts.matrix import Filtering, listed
 from cellsight.runs.sources import source_files
 
 _MATRIX = re.compile(r"\.(mtx|h5)(\.gz)?$", re.IGNORECASE)
-_SINGLE_FILE = re.compile(r"\.(h5ad|loom)(\.gz)?$", re.IGNORECASE)
+_SINGLE_FILE = re.compile(r"\.(h5ad|loom|rds)(\.gz)?$", re.IGNORECASE)
 GEO_SAMPLE = re.compile(r"gsm\d+", re.IGNORECASE)
 _TABLE = re.compile(r"\.(csv|tsv|txt|tab)(\.gz)?$", re.IGNORECASE)
-# Cell Ranger's and CellBender's other HDF5 files, and matrices of anything but genes.
+# Cell Ranger's working files, and its matrices of anything but genes.
 _NO_GENE_COUNTS = re.compile(
-    r"molecule_info|posterior|probe_bc|(^|/)analysis|(peak|tf)_bc|(^|/)sj/", re.IGNORECASE
+    r"/SC_\w+_CS/|molecule_info\.h5$|(raw|filtered)_(probe|peak|tf)_bc_matrix(\.h5|/[^/]+)$"
 )
-# The words with which tools tell one sample's matrices apart. Any other word names a sample.
-_TOOL_WORDS = re.compile(
-    r"raw|(un)?filtered|features?|bc|matri(x|ces)|mtx|h5|gz|dge|counts?|sample|per|multi|outs?|"
-    r"output|mex|solo|genes?|genefull|ex50pas|exonoverintron|velocyto|(un)?spliced|ambiguous|"
-    r"uniqueandmult|em|uniform|rescue|propunique|cells?|x|total|mature|nascent|nucleus"
+# The endings of paths that say whether a matrix is filtered: Cell Ranger's, Xenium's, STARsolo's,
+# and those of Parse and kallisto|bustools.
+_DECLARING_ENDING = re.compile(
+    r"(/outs)?(/count)?/?(sample_)?(?P<ranger>raw|filtered|sample|cell)_"
+    r"(feature_(bc_)?matrix|gene_bc_matrices(_mex|_h5)?(/[^/]+(?=/))?)"
+    r"(\.h5|[-_./]matrix\.mtx)$|"
+    r"/(gene|genefull\w*|velocyto|sj|transcript3p)/(?P<solo>raw|filtered)/[^/]+$|"
+    r"/(dge|counts)_(?P<other>(un)?filtered)/[^/]+$"
 )
-# Of one sample's matrices, users mean the one that has these words, the first mattering most.
-_PREFERRED = ("/gene/", "/genefull/", "filtered", "cells_x_genes.mtx", ".total.mtx", "matrix.")
+# In any other path, what says no more than that the file is a matrix.
+_PLAIN_ENDING = re.compile(
+    r"((count_)?matrix|dge|uniqueandmult-\w+|(un)?spliced|ambiguous|cells_x_genes(\.\w+)?)?\.\w+$"
+)
+_STAGES = ("raw", "unfiltered", "filtered")
+# Of one sample's matrices, users mean the one whose path ends so, the first mattering most.
+# STARsolo's GeneFull counts introns too, as Cell Ranger does.
+_PREFERRED_COUNTING = (
+    r"/genefull_ex50pas/\w+/[^/]+$",
+    r"/genefull_exonoverintron/\w+/[^/]+$",
+    r"/genefull/\w+/[^/]+$",
+    r"/gene/\w+/[^/]+$",
+)
+# Cell Ranger writes each matrix twice, and the .h5 is the faster to read.
+_PREFERRED_FILE = (r"\.h5$", r"cells_x_genes\.mtx$", r"\.total\.mtx$", r"matrix\.mtx$")
 # Cell Ranger 2 has a folder for each genome in these.
 _FOLDER_OF_GENOMES = re.compile(r"gene_bc_matrices(_mex)?$")
+
+
+@dataclass(frozen=True)
+class SampleFiles:
+    """One sample's matrix, and the raw one that it was filtered from, if that is there.
+
+    Each is one file, or one for each genome.
+    """
+
+    counts: list[Path]
+    raw: list[Path]
+
+
+@dataclass(frozen=True)
+class _Meaning:
+    """``stage`` is raw, filtered or blank. It ``is_declared`` if a tool's own name says so."""
+
+    sample: tuple[str, ...]
+    stage: str
+    is_declared: bool
 
 
 def words_of(text: str) -> list[str]:
     return re.findall(r"[a-z0-9]+", text.lower())
 
 
+def _key(file: Path, folder: Path) -> str:
+    return "/" + file.relative_to(folder).as_posix().lower().removesuffix(".gz")
+
+
+def _meaning(key: str) -> _Meaning:
+    if ending := _DECLARING_ENDING.search(key):
+        word = ending["ranger"] or ending["solo"] or ending["other"]
+        stage = "raw" if word in ("raw", "unfiltered") else "filtered"
+        return _Meaning(tuple(re.findall(r"[^\W_]+", key[: ending.start()])), stage, True)
+    words = re.findall(r"[^\W_]+", _PLAIN_ENDING.sub("", key))
+    stage = words.pop() if words and words[-1] in _STAGES else ""
+    return _Meaning(tuple(words), stage.replace("unfiltered", "raw"), False)
+
+
+def filtering_of(path: str) -> Filtering:
+    """What a matrix's path, from the name of the user's file or folder on, says about its rows."""
+    meaning = _meaning("/" + path.lower().removesuffix(".gz"))
+    if meaning.is_declared:
+        return Filtering.RAW if meaning.stage == "raw" else Filtering.FILTERED
+    is_hinted = meaning.stage == "raw" or not {"raw", "unfiltered"}.isdisjoint(meaning.sample)
+    return Filtering.HINTED if is_hinted else Filtering.UNKNOWN
+
+
 def _is_of_one_genome(file: Path) -> bool:
     return bool(_FOLDER_OF_GENOMES.search(file.parent.parent.name))
 
 
-def _key(file: Path, folder: Path) -> str:
-    """The path below the folder, in which 'filtered' means filtered."""
-    return "/" + file.relative_to(folder).as_posix().lower().replace("unfiltered", "raw")
-
-
-def _sample_of(file: Path, folder: Path) -> tuple[str, ...]:
-    words = words_of(_key(file, folder))
-    genome = words_of(file.parent.name) if _is_of_one_genome(file) else []
-    return tuple(word for word in words if not _TOOL_WORDS.fullmatch(word) and word not in genome)
-
-
-def _preferred(files: list[Path], folder: Path) -> list[Path]:
-    for word in _PREFERRED:
-        files = [file for file in files if word in _key(file, folder)] or files
-        if word == "filtered":
-            # Cell Ranger writes each matrix twice, and the .h5 is the faster to read.
-            files = [file for file in files if file.suffix.lower() == ".h5"] or files
+def _preferred(files: list[Path], folder: Path, endings: tuple[str, ...]) -> list[Path]:
+    for ending in endings:
+        files = [file for file in files if re.search(ending, _key(file, folder))] or files
     return files
 
 
-def _by_sample(files: list[Path], folder: Path) -> list[list[Path]]:
-    by_sample = defaultdict(list)
-    for file in files:
-        by_sample[_sample_of(file, folder)].append(file)
-    # Beside its samples' folders, `cellranger multi` leaves one raw matrix of them all.
-    if len(by_sample) > 1 and all("raw" in words_of(_key(f, folder)) for f in by_sample[()]):
-        del by_sample[()]
-    return [_preferred(own, folder) for own in by_sample.values()]
+def sample_files(files: list[Path], folder: Path) -> SampleFiles:
+    """Which of one sample's matrices are meant. There may still be several."""
+    files = _preferred(files, folder, _PREFERRED_COUNTING)
+    filtered = [file for file in files if _meaning(_key(file, folder)).stage == "filtered"]
+    raw = [file for file in files if _meaning(_key(file, folder)).stage == "raw"]
+    counts = _preferred(filtered or files, folder, _PREFERRED_FILE)
+    raw = _preferred(raw, folder, _PREFERRED_FILE)
+    return SampleFiles(counts, raw if filtered and _is_one_matrix(raw) else [])
+
+
+def _is_one_matrix(files: list[Path]) -> bool:
+    return len(files) == 1 or all(map(_is_of_one_genome, files))
 
 
 def _paths_to_paste(files: list[Path], folder: Path, shown_as: Path) -> str:
@@ -79,11 +134,15 @@ def _paths_to_paste(files: list[Path], folder: Path, shown_as: Path) -> str:
     return listed(paths)
 
 
-def find_matrices(name: str, folder: Path, shown_as: Path) -> list[Path]:
-    """The one sample's filtered gene counts: one file, or one for each genome."""
+def matrix_files(name: str, folder: Path, shown_as: Path) -> list[Path]:
+    """Every file of the folder that may hold counts of genes."""
     files = source_files(folder)
     found = [
-        f for f in files if _MATRIX.search(f.name) and not _NO_GENE_COUNTS.search(_key(f, folder))
+        file
+        for file in files
+        if _MATRIX.search(file.name)
+        and not _NO_GENE_COUNTS.search(f"/{file.relative_to(folder).as_posix()}")
+        and not holds_something_else(file)
     ]
     single_files = [file for file in files if _SINGLE_FILE.search(file.name)]
     # Beside a tool's matrix, such a file is a later copy of it, unless GEO numbers it as another sample.
@@ -97,11 +156,18 @@ def find_matrices(name: str, folder: Path, shown_as: Path) -> list[Path]:
             paths = _paths_to_paste(tables, folder, shown_as)
             remedy = f"If one of {paths} has the counts, give that table"
         raise InputError(name, "holds no count matrix", remedy)
-    samples = _by_sample(found, folder)
-    best = [file for own in samples for file in own]
-    if len(best) == 1 or (len(samples) == 1 and all(map(_is_of_one_genome, best))):
-        return best
+    return found
+
+
+def one_sample(name: str, files: list[Path], folder: Path, shown_as: Path) -> SampleFiles:
+    """The gene counts among ``files``, which must all be of one sample."""
+    by_sample = defaultdict(list)
+    for file in files:
+        by_sample[_meaning(_key(file, folder)).sample].append(file)
+    samples = [sample_files(own, folder) for own in by_sample.values()]
+    if len(samples) == 1 and _is_one_matrix(samples[0].counts):
+        return samples[0]
     cause = f"holds {len(samples)} samples" if len(samples) > 1 else "holds several count matrices"
-    paths = _paths_to_paste(best, folder, shown_as)
+    paths = _paths_to_paste([file for own in samples for file in own.counts], folder, shown_as)
     remedy = f"Give one of {paths} alone, or list them in a sample sheet"
     raise InputError(name, cause, remedy)

@@ -1,6 +1,7 @@
 """Reads a Matrix Market file a block of text at a time, in whatever order it lists its values."""
 
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +16,13 @@ from cellsight.core.threads import read_ahead
 from cellsight.ingest.counts.chunks import Chunks, Spool, any_array, spooled
 from cellsight.ingest.counts.matrix import CELLS_IN_ROWS, GENES_IN_ROWS, Matrix, require_size
 from cellsight.ingest.counts.name_files import read_barcodes, read_features
-from cellsight.ingest.text_files import open_bytes, require_few_blank_lines
+from cellsight.ingest.text_files import open_bytes
 
 _BLOCK_BYTES = 1 << 25
 _MOST_HEADER_LINES = 10_000
 _WHOLE = "Check that it was copied whole"
+# A row or column as R writes a round one: 1e+05.
+_INDEX_WITH_EXPONENT = re.compile(rb"(?<!\S)\d(\.\d+)?e\+\d+(?=[ \t]+\S)")
 # These tools write cells in rows, which only matters where a matrix is square.
 _BY_CELL_NAMES = ("cells_x_genes", "quants_mat", "count_matrix.mtx", "DGE.mtx")
 
@@ -69,6 +72,21 @@ def _parse(header: _Header, text: bytes, n_lines: int) -> sparse.coo_array:
     return scipy.io.mmread(io.BytesIO(start + text), spmatrix=False)
 
 
+def _with_plain_indices(text: bytes) -> bytes:
+    return _INDEX_WITH_EXPONENT.sub(lambda index: b"%d" % float(index[0]), text)
+
+
+def _require_one_value(name: str, text: bytes) -> None:
+    """SciPy would read the first of an entry's values, and ignore the others."""
+    first_line = text[:1000].lstrip().partition(b"\n")[0]
+    if (n_values := len(first_line.split()) - 2) > 1:
+        raise InputError(
+            name,
+            f"has {n_values} values in each line of its .mtx file, as STARsolo's Velocyto had",
+            "Give the matrix of GeneFull or Gene",
+        )
+
+
 def _entries(name: str, path: Path) -> Iterator[sparse.coo_array]:
     n_values = n_blank = 0
     with open_bytes(path) as file:
@@ -76,16 +94,17 @@ def _entries(name: str, path: Path) -> Iterator[sparse.coo_array]:
         for text in read_ahead(_text_blocks(file)):
             if not text.endswith(b"\n"):
                 text += b"\n"
+            _require_one_value(name, text)
             n_lines = text.count(b"\n")
             # The shortest entry, "1 1 1", takes six bytes.
-            require_few_blank_lines(name, n_blank + n_lines - len(text) // 6)
+            limits.require_few_blank_lines(name, n_blank + n_lines - len(text) // 6)
             try:
                 entries = _parse(header, text, n_lines)
             except ValueError:
                 filled = [line for line in text.splitlines(keepends=True) if line.strip()]
                 n_blank += n_lines - len(filled)
-                require_few_blank_lines(name, n_blank)
-                entries = _parse(header, b"".join(filled), len(filled))
+                limits.require_few_blank_lines(name, n_blank)
+                entries = _parse(header, _with_plain_indices(b"".join(filled)), len(filled))
             n_values += entries.nnz
             if n_values > header.n_values:
                 break

@@ -11,16 +11,27 @@ import pandas as pd
 
 from cellsight.core.arrays import Array, Bools
 from cellsight.core.genes import LEAST_SHARE_KNOWN, Identities, Route, is_spike_in
+from cellsight.runs.artifacts.counts import ANTIBODIES
 
-ANTIBODIES = "antibodies and sample tags"
 SPIKE_INS = "spike-ins"
 COUNTERS = "read counters"
 CELL_METRICS = "cells' metrics"
 OTHER_ASSAYS = "other assays"
+CONTROLS = "control probes"
 # Cell Ranger's feature type of genes.
 GENE_EXPRESSION = "Gene Expression"
 
-_ANTIBODY_TYPE = re.compile(r"antibod|multiplex|antigen|protein$|adt|hto|ab$|abseq", re.IGNORECASE)
+_ANTIBODY_TYPE = re.compile(
+    r"antibod|multiplex|antigen|protein( expression)?$|adt|hto|cmo|hash|cite|ab$|abseq",
+    re.IGNORECASE,
+)
+_CONTROL_TYPE = re.compile(r".*(control|codeword)", re.IGNORECASE)
+# The probes and codes of CosMx, Xenium and MERSCOPE that stand for no gene.
+_CONTROL = re.compile(
+    r"(NegPrb|Negative|FalseCode|SystemControl|Blank)[-_.]?\d+$|"
+    r"(NegControl(Probe|Codeword)|DeprecatedCodeword|Intergenic.Region)[-_.]",
+    re.IGNORECASE,
+)
 _OTHER_ASSAY_TYPE = re.compile(r"crispr|guide|peaks|custom|atac|vdj", re.IGNORECASE)
 _PEAK = re.compile(r"chr\w+[-:_]\d+[-_]\d+$")
 # The rows in which HTSeq, STAR and featureCounts report the reads that they gave to no gene.
@@ -116,16 +127,31 @@ def _reason_by_name(name: str) -> str:
         return COUNTERS
     if _CELL_METRIC.match(name):
         return CELL_METRICS
+    if _CONTROL.match(name):
+        return CONTROLS
     if _PEAK.match(name):
         return OTHER_ASSAYS
     words = _WORD_BREAK.split(name)
     return ANTIBODIES if any(map(_ANTIBODY_WORD.fullmatch, words)) else ""
 
 
-def _reason_by_type(feature_type: str) -> str:
-    if _ANTIBODY_TYPE.match(feature_type):
+def is_antibody_type(feature_type: str) -> bool:
+    """Whether a type of feature, or an assay's name, stands for antibodies or sample tags."""
+    return bool(_ANTIBODY_TYPE.match(feature_type))
+
+
+def _reason_by_type(feature_type: str, *, genes_are_typed: bool) -> str:
+    """Where a file types its genes as Cell Ranger does, no feature of another type is one.
+
+    Elsewhere, the types may be biotypes such as ``lncRNA``.
+    """
+    if feature_type in ("", GENE_EXPRESSION):
+        return ""
+    if is_antibody_type(feature_type):
         return ANTIBODIES
-    return OTHER_ASSAYS if _OTHER_ASSAY_TYPE.match(feature_type) else ""
+    if _CONTROL_TYPE.match(feature_type):
+        return CONTROLS
+    return OTHER_ASSAYS if genes_are_typed or _OTHER_ASSAY_TYPE.match(feature_type) else ""
 
 
 def reasons_to_set_aside(names: list[str], found: Identities, types: list[str]) -> Array:
@@ -145,6 +171,6 @@ def reasons_to_set_aside(names: list[str], found: Identities, types: list[str]) 
     rows = np.array(list(others), dtype=int)
     reasons[rows[is_spike_in([str(found.symbols[row]) or names[row] for row in rows])]] = SPIKE_INS
     for feature_type in set(types):
-        if reason := _reason_by_type(feature_type):
+        if reason := _reason_by_type(feature_type, genes_are_typed=GENE_EXPRESSION in types):
             reasons[np.array(types, dtype=object) == feature_type] = reason
     return reasons

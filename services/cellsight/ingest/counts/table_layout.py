@@ -10,7 +10,7 @@ from cellsight.core import limits
 from cellsight.core.chip.sites import is_undetermined, parse_site
 from cellsight.core.errors import InputError
 from cellsight.core.genes import share_of_genes
-from cellsight.ingest.counts.libraries import describes_genes
+from cellsight.ingest.counts.rows import describes_genes
 
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|na|nan|inf", re.IGNORECASE)
 _CELL = re.compile(r"[ACGT]{8}|^(cell|sample|well|srr|gsm)[ _.-]?\d", re.IGNORECASE)
@@ -22,6 +22,8 @@ _LIST_TITLES = [
         r"(umi[ _.]?)?counts?|umis?|value|n|molecules",
     )
 ]
+# CosMx numbers the cells within each field of view, so it takes both numbers to name one.
+FIELD_AND_CELL = ("fov", "cell_ID")
 # Columns of text are looked for among this many at each end.
 _MOST_LABELS = 12
 _MOST_TITLE_LINES = 12
@@ -168,13 +170,14 @@ class _Column:
     def is_unlike_the_cells(self) -> bool:
         """Among titles of cells it has another, and no zero, as a column of GC content has."""
         has_zero = any(not field.strip("0.,") for field in self.fields)
-        is_library = looks_like_cell(self.title) or is_undetermined(self.title)
-        is_odd = self.is_among_cells and not is_library
+        is_cell = looks_like_cell(self.title) or is_undetermined(self.title)
+        is_odd = self.is_among_cells and not is_cell
         return is_odd and not has_zero and len(self.fields) >= _FEWEST_TELLING_ROWS
 
     @property
     def is_label(self) -> bool:
-        return describes_genes(self.title) or self.is_text or self.is_unlike_the_cells
+        is_titled_as_one = describes_genes(self.title) or self.title in FIELD_AND_CELL
+        return is_titled_as_one or self.is_text or self.is_unlike_the_cells
 
 
 def _names_the_rows(first: _Column, *, has_last_label: bool) -> bool:

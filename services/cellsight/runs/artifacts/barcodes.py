@@ -1,6 +1,6 @@
 """Every barcode of an unfiltered matrix, for the files that keep a row for each.
 
-Only the barcodes that hold a cell are among a run's libraries. The rest can be millions, so their
+Only the barcodes that hold a cell are among a run's rows. The rest can be millions, so their
 names are stored, and read back, a block at a time.
 """
 
@@ -26,7 +26,7 @@ def write_barcodes(
     with (folder / _NAMES).open("w", encoding="utf-8") as file:
         for start in range(0, len(names), _NAMES_IN_A_LINE):
             print(json.dumps(names[start : start + _NAMES_IN_A_LINE].tolist()), file=file)
-    write_table(folder / _METRICS, metrics[["shard", "n_counts", "n_genes", "pct_mito"]])
+    write_table(folder / _METRICS, metrics)
     write_table(folder / _ATTRIBUTES, attributes)
 
 
@@ -38,7 +38,7 @@ class StoredBarcodes:
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        """``shard``, ``n_counts``, ``n_genes`` and ``pct_mito``."""
+        """``shard``, ``n_counts``, ``n_genes`` and ``pct_mito``, and ``lane`` if there are several."""
         return read_table(self._file(_METRICS))
 
     @cached_property

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,50 +15,26 @@ from cellsight.core.gene_index import SPECIES
 from cellsight.core.genes import is_mitochondrial
 from cellsight.core.threads import read_ahead
 from cellsight.runs.artifacts.barcodes import StoredBarcodes
+from cellsight.runs.artifacts.embeddings import read_embeddings
+from cellsight.runs.artifacts.shards import read_shard, write_shard
+from cellsight.runs.artifacts.soup import Soup, read_soups
 from cellsight.runs.artifacts.tables import column_titles, read_table, write_table
 
 OBS = "obs.table"
 FACTS = "facts.json"
 GENES = "genes.table"
 ATTRIBUTES = "attributes.table"
-# A library's row in the input. The table has this column only if empty droplets were set apart.
+# A cell's row in the input. The table has this column only if empty droplets were set apart.
 POSITION = "position"
-# The share of a library's counts from each species. The table has these only for two genomes.
+# The share of a row's counts from each species. The table has these only for two genomes.
 SPECIES_SHARES = {species: f"pct_{species}" for species in SPECIES}
 # Every row of the input is in the first kind of shard. If some are empty droplets, the second kind
-# has the libraries again without them.
+# has the cells again without them.
 SHARD = "shard-{}.arrays"
 _CELL_SHARD = "cells-{}.arrays"
+# Why these features are set aside, among the genes' `set_aside`.
+ANTIBODIES = "antibodies and sample tags"
 _EXACT_IN_SINGLE_PRECISION = 2**24
-
-
-def _write_shard(path: Path, matrix: sparse.csr_array) -> bool:
-    """Returns whether the values fit in sixteen bits, which halves the size of most shards."""
-    values = matrix.data
-    if values.min(initial=0) >= 0 and values.max(initial=0) < 2**16:
-        small = values.astype(np.uint16)
-        if (small == values).all():
-            values = small
-    with path.open("wb") as file:
-        np.save(file, values)
-        np.save(file, matrix.indices.astype(np.uint16 if matrix.shape[1] < 2**16 else np.int32))
-        np.save(file, matrix.indptr)
-        np.save(file, matrix.shape)
-    return bool(values.dtype == np.uint16)
-
-
-def _read_shard(path: Path, rows: Ints | None = None) -> sparse.csr_array:
-    with path.open("rb") as file:
-        data, indices, indptr, shape = (np.load(file) for _ in range(4))
-    n_rows, n_genes = shape
-    if rows is not None and len(rows) < n_rows:
-        # Picked before they are widened, as a sample takes few of a shard's rows.
-        spans = [slice(*span) for span in zip(indptr[rows], indptr[rows + 1], strict=True)]
-        data = np.concatenate([data[:0], *(data[span] for span in spans)])
-        indices = np.concatenate([indices[:0], *(indices[span] for span in spans)])
-        indptr = np.append(0, np.cumsum(np.diff(indptr)[rows])).astype(indptr.dtype)
-    arrays = data.astype(np.float32, copy=False), indices.astype(np.int32, copy=False), indptr
-    return sparse.csr_array(arrays, shape=(len(indptr) - 1, n_genes))
 
 
 def _row_sums(values: Array, indptr: Ints, dtype: type) -> Array:
@@ -72,7 +49,7 @@ def _percent(part: Floats, whole: Floats) -> Floats:
     return 100 * part / np.where(whole > 0, whole, np.nan)
 
 
-def _library_metrics(counts: sparse.csr_array, mito: Floats, *, whole: bool) -> dict[str, Array]:
+def _row_metrics(counts: sparse.csr_array, mito: Floats, *, whole: bool) -> dict[str, Array]:
     """From ``counts`` (cells, genes), and ``mito`` (genes,), which is 1 for mitochondrial ones."""
     # Single precision is several times as fast, and exact for whole numbers that are not too large.
     n_counts = _row_sums(counts.data, counts.indptr, np.float32 if whole else np.float64)
@@ -109,7 +86,7 @@ def write_shards(
     genes: pd.DataFrame,
     on_written: Callable[[Path], None] = lambda _: None,
 ) -> pd.DataFrame:
-    """Store the shards (cells, features) and ``genes``, and return each library's metrics.
+    """Store the shards (cells, features) and ``genes``, and return each row's metrics.
 
     Only features marked ``is_gene`` count towards the metrics.
     """
@@ -119,10 +96,10 @@ def write_shards(
     metrics = []
     for shard, matrix in enumerate(read_ahead(shards)):
         path = folder / SHARD.format(shard)
-        whole = _write_shard(path, matrix)
+        whole = write_shard(path, matrix)
         on_written(path)
         counted = matrix if is_gene.all() else matrix[:, is_gene]
-        columns = _library_metrics(counted, mito, whole=whole) | _species_shares(matrix, members)
+        columns = _row_metrics(counted, mito, whole=whole) | _species_shares(matrix, members)
         metrics.append(pd.DataFrame({"shard": np.int32(shard), **columns}))
     write_table(folder / GENES, genes)
     return pd.concat(metrics, ignore_index=True)
@@ -132,9 +109,37 @@ def write_cell_shards(folder: Path, shards: Iterable[sparse.csr_array]) -> Ints:
     """Store the rows of an unfiltered matrix that hold cells, and return each one's shard."""
     sizes = []
     for shard, matrix in enumerate(shards):
-        _write_shard(folder / _CELL_SHARD.format(shard), matrix)
+        write_shard(folder / _CELL_SHARD.format(shard), matrix)
         sizes.append(matrix.shape[0])
     return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+
+
+def _read_rows(
+    read: Callable[[int, Ints], sparse.csr_array], shard_of: Ints, rows: Ints
+) -> Iterator[sparse.csr_array]:
+    """The ascending ``rows``, a shard at a time. ``shard_of`` (all rows,) is each one's shard."""
+    shards, starts = np.unique(shard_of[rows], return_index=True)
+    return read_ahead(
+        read(shard, part - np.searchsorted(shard_of, shard))
+        for shard, part in zip(shards, np.split(rows, starts[1:]), strict=len(rows) > 0)
+    )
+
+
+def read_written(folder: Path, shard_of: Ints, rows: Ints) -> Iterator[sparse.csr_array]:
+    """Some ascending ``rows`` of what `write_shards` has just written to ``folder``."""
+
+    def read(shard: int, own_rows: Ints) -> sparse.csr_array:
+        return read_shard(folder / SHARD.format(shard), own_rows)
+
+    return _read_rows(read, shard_of, rows)
+
+
+class Metric(BaseModel, frozen=True):
+    """One figure of the counting tool's own report, as text. ``group`` may be blank."""
+
+    group: str
+    name: str
+    value: str
 
 
 class CountFacts(BaseModel):
@@ -148,9 +153,23 @@ class CountFacts(BaseModel):
     # Whether they look like counts of molecules, and not of reads.
     umis: bool = False
     n_empty_droplets: int = 0
+    has_soups: bool = False
+    # As Cell Ranger names it.
+    chemistry: str = ""
+    # The chemistry's share of doublets for each 1,000 cells of a lane, if that is known.
+    doublets_per_thousand: float | None = None
+    # Whether the samples of one lane were parted by their tags, and their doublets left out.
+    demultiplexed: bool = False
+    metrics: list[Metric] = []
+    obsm_keys: list[str] = []
 
     def write(self, folder: Path) -> None:
         (folder / FACTS).write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def _with_blank(table: pd.DataFrame, *titles: str) -> pd.DataFrame:
+    """A column of text is stored only if it says something."""
+    return table.assign(**{title: "" for title in titles if title not in table})
 
 
 class StoredCounts:
@@ -165,38 +184,64 @@ class StoredCounts:
 
     @cached_property
     def genes(self) -> pd.DataFrame:
-        """A readable ``name``, ``symbol``, ``id`` and ``is_gene``."""
-        return read_table(self._file(GENES))
+        """A readable ``name``, ``symbol``, ``id``, ``is_gene`` and the file's ``feature_type``.
+
+        ``set_aside`` says why a feature is no gene.
+        """
+        return _with_blank(read_table(self._file(GENES)), "feature_type", "set_aside")
 
     @cached_property
     def obs(self) -> pd.DataFrame:
-        """``cell_id``, ``shard`` and the metrics, a row for each row of the matrix."""
-        return read_table(self._file(OBS))
+        """``cell_id``, ``shard``, the metrics and ``lane``, a row for each row of the matrix.
+
+        ``lane`` is blank in a file of one lane. There is a ``sample`` only if the input's folder
+        declares each cell's.
+        """
+        return _with_blank(read_table(self._file(OBS)), "lane")
+
+    @cached_property
+    def soups(self) -> dict[str, Soup]:
+        """By lane, for those lanes whose empty droplets the input has."""
+        return read_soups(self._file) if self.facts.has_soups else {}
+
+    @cached_property
+    def obsm(self) -> dict[str, Any]:
+        """The input's own arrays and tables, with a row for each row of `obs`."""
+        return {
+            key: own.iloc[self.positions].reset_index(drop=True)
+            if isinstance(own, pd.DataFrame)
+            else own[self.positions]
+            for key, own in self.input_obsm()
+        }
+
+    def input_obsm(self) -> Iterator[tuple[str, Any]]:
+        """The input's own ``obsm``, one at a time, with its rows for empty droplets too."""
+        return read_embeddings(self._file, self.facts.obsm_keys)
 
     @cached_property
     def attributes(self) -> pd.DataFrame:
-        """The input's own columns about each library."""
+        """The input's own columns about each row."""
         return read_table(self._file(ATTRIBUTES)).reindex(self.obs.index)
 
     @cached_property
     def _has_droplets_apart(self) -> bool:
-        # Only the titles are read, since a task on one shard needs no table of a million libraries.
+        # Only the titles are read, since a task on one shard needs no table of a million rows.
         return POSITION in column_titles(self._file(OBS))
 
     @property
     def positions(self) -> Ints:
-        """Each library's row among all of the input's barcodes."""
+        """Each cell's row among all of the input's barcodes."""
         return np.asarray(self.obs.get(POSITION, self.obs.index))
 
     @property
     def barcodes(self) -> StoredBarcodes | None:
-        """All of the input's rows, if its empty droplets were set apart from the libraries."""
+        """All of the input's rows, if its empty droplets were set apart from the cells."""
         return StoredBarcodes(self._file) if self._has_droplets_apart else None
 
     def barcode_chunks(self, barcodes: StoredBarcodes) -> Iterator[sparse.csr_array]:
         """The counts of all ``barcodes``, a shard at a time."""
         n_shards = int(barcodes.metrics["shard"].max()) + 1
-        return (_read_shard(self._file(SHARD.format(shard))) for shard in range(n_shards))
+        return (read_shard(self._file(SHARD.format(shard))) for shard in range(n_shards))
 
     def shard_name(self, shard: int) -> str:
         """The file that holds one shard of the rows of `obs`."""
@@ -204,17 +249,12 @@ class StoredCounts:
 
     def shard(self, shard: int, rows: Ints | None = None) -> sparse.csr_array:
         """One shard's counts (cells, features), or those of some of its ascending ``rows``."""
-        return _read_shard(self._file(self.shard_name(shard)), rows)
+        return read_shard(self._file(self.shard_name(shard)), rows)
 
     def chunks(self, rows: Ints | None = None) -> Iterator[sparse.csr_array]:
         """All rows, or those in the ascending ``rows``, a shard at a time."""
         shard_of = self.obs["shard"].to_numpy()
-        rows = np.arange(len(shard_of)) if rows is None else rows
-        shards, starts = np.unique(shard_of[rows], return_index=True)
-        return read_ahead(
-            self.shard(shard, part - np.searchsorted(shard_of, shard))
-            for shard, part in zip(shards, np.split(rows, starts[1:]), strict=len(rows) > 0)
-        )
+        return _read_rows(self.shard, shard_of, np.arange(len(shard_of)) if rows is None else rows)
 
     def rows(self, rows: Ints) -> sparse.csr_array:
         """Some distinct rows, in the order asked for."""
