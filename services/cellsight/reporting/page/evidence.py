@@ -85,7 +85,9 @@ def _lineages(run: Results) -> "pd.Series[str]":
     """Give each row the model's broad type, which the results have only for those that pass QC."""
     if run.card is None:
         return pd.Series("", run.table.index)
-    types = read_labels(run.work.folder(run.outputs.labels)).set_index("matrix_row")["cell_type"]
+    labels = read_labels(run.work.folder(run.outputs.labels)).set_index("matrix_row")
+    # A study keeps only the probabilities, and leaves this to its samples' reports.
+    types = labels.get("cell_type", pd.Series("", labels.index))
     lineages = types.map(run.card.broad_types).fillna(types)
     return run.table["matrix_row"].map(lineages).fillna("")
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# The adjusted p-value under which the report calls a difference significant.
-SIGNIFICANCE = 0.05
+from cellsight.runs.artifacts.findings import SIGNIFICANT
+
 # Over all the volcano plots of a report. Each takes about ten bytes of the file.
 _MOST_POINTS = 200_000
 _TOP_GENES = 15
@@ -50,7 +50,7 @@ def _comparison(
 ) -> dict[str, Any]:
     cell_type, group, against = genes[_KEYS].iloc[0]
     is_tested = bool(genes["p_adjusted"].notna().any())
-    significant = genes[genes["p_adjusted"] < SIGNIFICANCE]
+    significant = genes[genes["p_adjusted"] < SIGNIFICANT]
     is_set_aside = genes["not_tested_because"] != ""
     top = (significant if is_tested else genes[~is_set_aside]).head(_TOP_GENES)
     shown = genes.index.isin([*top.index, *_thinned(genes, most_points).index])
@@ -62,6 +62,7 @@ def _comparison(
         "is_tested": is_tested,
         "n_genes": len(genes),
         "n_set_aside": int(is_set_aside.sum()),
+        "n_changed": len(significant),
         "n_higher": int((significant["log2_fold_change"] > 0).sum()),
         "n_lower": int((significant["log2_fold_change"] < 0).sum()),
         "top": top["gene"].tolist(),
@@ -74,7 +75,6 @@ def describe_expression(differential: pd.DataFrame | None) -> Expression:
     if differential is None:
         return Expression([], [])
     estimated = differential[np.isfinite(differential["log2_fold_change"])].reset_index(drop=True)
-    estimated["not_tested_because"] = estimated.get("not_tested_because", "")
     estimated["not_tested_because"] = estimated["not_tested_because"].replace(_OF_DESIGN, "")
     gene_names = pd.Index(estimated["gene"].unique())
     blocks = estimated.groupby(_KEYS, sort=False)

@@ -12,7 +12,6 @@ from cellsight.runs.artifacts.cells import PASS
 from cellsight.runs.conditions import MEMBER
 
 _BINS = 40
-_MOST_SAMPLES_DRAWN = 200
 
 
 def _outcomes(rows: pd.DataFrame) -> "pd.Series[str]":
@@ -76,25 +75,3 @@ def plates(results: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
             {"name": plate["plate"], "columns": plate["columns"], "row_labels": row_labels}
         )
     return described
-
-
-def sample_shares(shares: pd.DataFrame | None, *, has_types: bool) -> dict[str, Any] | None:
-    """The cells of each type in each sample, with the commonest type first."""
-    if shares is None:
-        return None
-    totals = shares.groupby("cell_type", sort=False)["cells"].sum()
-    types = totals.sort_values(ascending=False, kind="stable").index
-    samples = [
-        {
-            "condition": condition,
-            "sample": sample,
-            "cells": own.set_index("cell_type")["cells"].reindex(types, fill_value=0).tolist(),
-        }
-        for (condition, sample), own in shares.groupby(["condition", "sample"], sort=False)
-    ]
-    return {
-        "types": types.tolist(),
-        "are_clusters": not has_types,
-        "samples": samples[:_MOST_SAMPLES_DRAWN],
-        "n_samples": len(samples),
-    }

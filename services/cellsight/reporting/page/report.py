@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from cellsight.core.names import folder_name
 from cellsight.reporting.methods import methods_paragraph
-from cellsight.reporting.page import figures, outcomes
+from cellsight.reporting.page import figures, outcomes, samples, study
 from cellsight.reporting.page.census import take_census
 from cellsight.reporting.page.evidence import Evidence
-from cellsight.reporting.page.expression import SIGNIFICANCE
 from cellsight.reporting.page.payload import pack_payload
 from cellsight.reporting.page.templates import TEMPLATES, import_map
 from cellsight.runs.artifacts.analysis import Analysis
-from cellsight.runs.samplesheet import folder_name
+from cellsight.runs.artifacts.findings import SIGNIFICANT
 
 _PROVENANCE = ("decisions", "inputs", "models", "settings", "versions", "timings")
 # run.json has the whole of what these cut short.
@@ -36,13 +36,6 @@ def _flattened(value: Any, path: tuple[str, ...] = ()) -> list[tuple[str, str]]:
     return [(" · ".join(path).replace("_", " "), shown)]
 
 
-def _records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
-    """A table's rows, with None for what is missing."""
-    return (
-        [] if table is None else table.astype(object).where(table.notna(), None).to_dict("records")
-    )
-
-
 def _row_noun(record: Mapping[str, Any], table: pd.DataFrame) -> str:
     if "detector" in record["models"]:
         return "sites"
@@ -57,11 +50,11 @@ def _figure_data(
     analysis: Analysis,
     evidence: Evidence,
     plates: Sequence[Mapping[str, Any]],
+    described: samples.Samples,
 ) -> dict[str, Any]:
     decisions = record["decisions"]
     is_counts = decisions.get("counts", {}).get("is_counts", True)
     total_title = "Counts" if is_counts else "Total (not counts)"
-    has_types = bool(record["summary"]["cell_type"])
     return {
         "sample": record["sample"],
         # The table lacks a raw matrix's empty droplets, which only the result files have.
@@ -80,9 +73,12 @@ def _figure_data(
         "is_calibrated": evidence.is_calibrated,
         "cluster_markers": evidence.cluster_markers,
         "gene_images": evidence.gene_images,
-        "shares": figures.sample_shares(analysis.shares, has_types=has_types),
+        "shares": study.replicate_shares(analysis),
+        "sample_pca": samples.sample_places(described, analysis.findings.sample_axes),
+        "sample_quality": samples.sample_quality(analysis.table, described),
+        "outcomes": outcomes.outcomes(record["summary"]["qc"]),
         "expression": vars(evidence.expression),
-        "significance": SIGNIFICANCE,
+        "significance": SIGNIFICANT,
     }
 
 
@@ -92,7 +88,12 @@ def render_report(record: Mapping[str, Any], analysis: Analysis, evidence: Evide
     plates = outcomes.plate_results(
         table, figures.described_plates(table, record["decisions"]["quality"])
     )
-    data = _figure_data(record, analysis, evidence, plates)
+    described = samples.describe_samples(record, analysis)
+    compared_trees = [
+        (comparison, study.compared_tree(analysis, evidence.expression, comparison.design.group))
+        for comparison in analysis.findings.comparisons
+    ]
+    data = _figure_data(record, analysis, evidence, plates, described)
     are_populations_types = not record["settings"]["populations"]
     census = take_census(table, analysis.umap, are_populations_types=are_populations_types)
     payload = pack_payload(data, evidence.crops, census, evidence.listing)
@@ -106,11 +107,12 @@ def render_report(record: Mapping[str, Any], analysis: Analysis, evidence: Evide
         has_map=analysis.umap is not None,
         sheet=evidence.sheet,
         plates=plates,
-        outcomes=outcomes.outcomes(record["summary"]["qc"]),
         calls_of_passing=outcomes.calls_of_passing(table),
         n_overruled=outcomes.overruled_calls(table),
         failures_by_type=evidence.failures_by_type,
-        composition=_records(analysis.composition),
+        described=described,
+        compared_trees=compared_trees,
+        population_tree=study.population_tree(analysis),
         folder_name=folder_name,
         methods=methods_paragraph(record),
         provenance={title: _flattened(record[title]) for title in _PROVENANCE},

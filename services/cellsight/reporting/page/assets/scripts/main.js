@@ -7,11 +7,15 @@ import { startDecisionLists } from "#decision_lists";
 import { restoreDecisions, signUnsigned } from "#decisions";
 import { byId } from "#dom";
 import { reviewerName } from "#entries";
+import { startFolding } from "#folding";
 import { startGeneImages } from "#gene_images";
 import { startHistograms } from "#histograms";
 import { startMarkerDots } from "#marker_dots";
 import { startPlateMaps } from "#plate_maps";
+import { startReplicateShares } from "#replicate_shares";
 import { startReviewBar } from "#review_bar";
+import { startSamplePca } from "#sample_pca";
+import { startSampleQuality } from "#sample_quality";
 import { startSampleShares } from "#sample_shares";
 import { startSelectionPanel } from "#selection_panel";
 import { startSiteKeys } from "#site_keys";
@@ -23,6 +27,10 @@ const VIEWS = [
   ["decisions", startReviewBar],
   ["decisions", startDecisionLists],
   ["shares", startSampleShares],
+  ["summary", startFolding],
+  ["sample-pca", startSamplePca],
+  ["sample-quality", startSampleQuality],
+  ["replicate-shares", startReplicateShares],
   ["site", startSitePanel],
   ["site", startSiteKeys],
   ["crop", startCrop],

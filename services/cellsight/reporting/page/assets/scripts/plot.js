@@ -141,8 +141,9 @@ export function dots(points, diameter) {
 /**
  * Labels with `text`, `width` and `places` (each an `x` of its middle, and a `y`), on white so that
  * they read over dots. Each takes its first place that covers no earlier label, or is left out.
+ * Nor does it cover any of the points to `avoid`.
  */
-export function spacedLabels(labels, figureWidth, attributes = {}) {
+export function spacedLabels(labels, figureWidth, attributes = {}, avoid = []) {
   const kept = [];
   for (const { text, width, places } of labels) {
     const withinFigure = ({ x, y }) => ({
@@ -154,7 +155,9 @@ export function spacedLabels(labels, figureWidth, attributes = {}) {
         (other) =>
           Math.abs(other.x - x) >= (other.width + width) / 2 + 4 || Math.abs(other.y - y) >= 13,
       );
-    const place = places.map(withinFigure).find(isFree);
+    const hidesNone = ({ x, y }) =>
+      avoid.every((point) => Math.abs(point.x - x) > width / 2 || Math.abs(point.y - y + 4) > 8);
+    const place = places.map(withinFigure).filter(hidesNone).find(isFree);
     if (place) kept.push({ text, width, ...place });
   }
   const halo = { stroke: "#ffffff", "stroke-width": 3, "stroke-linejoin": "round" };

@@ -22,7 +22,9 @@ import { format, LEAST_P, pText } from "#words";
 const HIGHER = "#d55e00";
 const LOWER = "#0072b2";
 const NEITHER = "#c3cad3";
-const NAMED_ON_A_SIDE = 9;
+// The highest points of each side are named, and the first of the top genes.
+const NAMED_ON_A_SIDE = 8;
+const TOP_NAMED = 6;
 const HOVER_REACH = 10;
 const LEFT = 54;
 const BASELINE = 360;
@@ -117,7 +119,12 @@ function draw(width) {
   const searched = searchedGene();
   const found = points.filter(({ gene }) => gene === searched);
   const sides = [HIGHER, LOWER].map(ofColour);
-  const named = new Set([...found, ...sides.flatMap((side) => side.slice(0, NAMED_ON_A_SIDE))]);
+  const top = new Set(comparison.top.slice(0, TOP_NAMED));
+  const named = new Set([
+    ...found,
+    ...sides.flatMap((side) => side.slice(0, NAMED_ON_A_SIDE)),
+    ...points.filter(({ gene }) => top.has(gene.name)),
+  ]);
   const key = legend(plot.items, BASELINE + 42, width);
   const content = [
     svg("text", { x: LEFT, y: 13, "font-weight": 600 }, comparison.title),
@@ -196,6 +203,10 @@ function drawTopGenes() {
     html("thead", {}, html("tr", {}, titles)),
     html("tbody", {}, lines.length ? lines : none),
   );
+  const { n_genes: nGenes, n_set_aside: nSetAside } = comparison;
+  const setAside = ` ${format(nSetAside)} of them are not drawn, as ambient RNA or one replicate explains them.`;
+  byId("genes-compared").textContent =
+    `${format(nGenes)} genes were compared.${nSetAside ? setAside : ""}`;
 }
 
 export function startVolcano() {
