@@ -1,7 +1,13 @@
-"""Makes studies with a known truth out of real cells, and runs them."""
+"""Makes studies with a known truth out of real cells, and compares their arms.
 
-from dataclasses import dataclass
+A study's cells are checked and named once for each treatment, such as thinning, by a whole run. Each
+seed then deals them into donors and arms anew, and runs the product's populations and comparison.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import anndata
 import numpy as np
@@ -10,6 +16,15 @@ from scipy import sparse
 
 import cellsight
 from benchmarks.common import real_data, scratch
+from cellsight.analysis import steps
+from cellsight.core.notes import Notes
+from cellsight.expression.populations import with_populations
+from cellsight.models.annotator.card import ModelCard
+from cellsight.runs.artifacts.analysis import Analysis
+from cellsight.runs.artifacts.findings import SIGNIFICANT
+from cellsight.runs.columns import TEXT_COLUMNS
+from cellsight.runs.options import RunOptions
+from cellsight.runs.record_notes import CARD_IN_UNS
 
 SEEDS = range(5)
 BLOOD = "counts/pbmc3k"
@@ -25,6 +40,37 @@ def short(study):
     return study.split("/")[1]
 
 
+@dataclass(frozen=True)
+class Named:
+    """Holds cells as a run left them. ``table`` also has the study's own columns, such as labels."""
+
+    table: pd.DataFrame
+    counts: sparse.csr_array
+    probabilities: np.ndarray
+    genes: pd.DataFrame
+    card: ModelCard
+
+    def __len__(self):
+        return len(self.table)
+
+    def __getitem__(self, rows):
+        rows = np.arange(len(self))[np.asarray(rows)]
+        table = self.table.iloc[rows]
+        return Named(table, self.counts[rows], self.probabilities[rows], self.genes, self.card)
+
+    def __add__(self, other):
+        return replace(
+            self,
+            table=pd.concat([self.table, other.table]),
+            counts=sparse.vstack([self.counts, other.counts], format="csr"),
+            probabilities=np.vstack([self.probabilities, other.probabilities]),
+        )
+
+    def assign(self, **columns):
+        return replace(self, table=self.table.assign(**columns))
+
+
+@cache
 def real_cells(study):
     """Read a study's counts, without the genes that no cell has."""
     cells = anndata.read_h5ad(real_data() / f"{study}.h5ad")
@@ -33,75 +79,78 @@ def real_cells(study):
     return cells
 
 
-def null_study(study, rng, n_donors=4):
-    """Deal each donor's cells into two arms, `a` and `b`, so that nothing differs between those.
+@cache
+def named(study, treatment=None):
+    """Check and name a study's cells with the atlas, after a ``treatment(cells, rng)`` if any."""
+    cells = real_cells(study).copy()
+    if treatment:
+        cells = treatment(cells, np.random.default_rng(0))
+    with scratch() as name:
+        path, out = Path(name) / "cells.h5ad", Path(name) / "out"
+        cells.write_h5ad(path)
+        cellsight.run(out=out, counts=path, annotator="atlas", analysis=False)
+        written = anndata.read_h5ad(out / "cells.h5ad")
+    table = written.obs.astype(
+        dict.fromkeys(written.obs.columns.intersection(TEXT_COLUMNS), object)
+    )
+    table = table.fillna(dict.fromkeys(TEXT_COLUMNS, "")).set_axis(cells.obs_names)
+    names = cells.var_names.to_numpy()
+    return Named(
+        table,
+        sparse.csr_array(cells.X),
+        np.asarray(written.obsm["probabilities"], np.float32),
+        pd.DataFrame({"name": names, "symbol": names, "id": "", "is_gene": True}),
+        ModelCard.model_validate_json(written.uns[CARD_IN_UNS]),
+    )
 
-    A study of one donor is first dealt into ``n_donors``. With no variation between such donors,
+
+def two_arms(study, treatment, seed, n_donors=4):
+    """Deal each donor's cells into the arms `a` and `b`, of which the second gets the treatment.
+
+    A study of fewer donors is first dealt into ``n_donors``. With no variation between such donors,
     the tests are as keen as they can be, and so is any fault in them.
     """
-    cells = real_cells(study)
-    donors = cells.obs.get("donor")
+    rng = np.random.default_rng(seed)
+    plain, treated = named(study), named(study, treatment)
+    donors = plain.table.get("donor")
     if donors is None or donors.nunique() < n_donors:
-        donors = rng.integers(n_donors, size=cells.n_obs)
-    return with_design(cells, rng.choice(["a", "b"], cells.n_obs), donors)
-
-
-def with_design(cells, arms, donors):
-    obs = pd.DataFrame({"arm": arms, "donor": np.asarray(donors).astype(str)}, cells.obs_names)
-    obs["sample"] = obs["arm"] + "-" + obs["donor"]
-    cells.obs = obs.assign(truth=cells.obs["author_label"].astype(str))
-    return cells
-
-
-def in_second_arm(cells):
-    return (cells.obs["arm"] == "b").to_numpy()
+        donors = rng.integers(n_donors, size=len(plain))
+    arms = rng.choice(["a", "b"], len(plain))
+    design = pd.DataFrame({"arm": arms, "donor": np.asarray(donors)}, plain.table.index)
+    first = plain.assign(**design)
+    second = treated.assign(**design)
+    return first[first.table["arm"] == "a"] + second[second.table["arm"] == "b"]
 
 
 def thinned(counts, kept, rng):
-    """Keep each count with the chance ``kept`` (cells,) of its cell."""
+    """Keep each count with the chance ``kept``, which may be one for each gene."""
     counts = counts.copy()
-    chances = np.repeat(kept, np.diff(counts.indptr))
+    chances = np.broadcast_to(kept, counts.shape[1])[counts.indices]
     counts.data = rng.binomial(counts.data.astype(int), chances).astype(np.float32)
     counts.eliminate_zeros()
     return counts
 
 
-def soup_counts(profile, sizes, rng):
-    """Draw (cells, genes) about ``sizes`` (cells,) counts from the ``profile`` (genes,)."""
-    rows = np.repeat(np.arange(len(sizes)), rng.poisson(sizes))
-    genes = rng.choice(len(profile), len(rows), p=profile / profile.sum())
-    ones = np.ones(len(rows), np.float32)
-    return sparse.csr_matrix((ones, (rows, genes)), (len(sizes), len(profile)))
+def compared(cells, *, expression=True, **options):
+    """Compare arm `b` with `a`, as `compare_cells` does. ``cells`` have ``arm`` and ``donor``."""
+    options = RunOptions.model_construct(compare="arm", baseline="a", **options)
+    table = cells.table.reset_index(drop=True).assign(matrix_row=np.arange(len(cells)))
+    table["sample"] = table["arm"] + " " + table["donor"].astype(str)
+    counts = SimpleNamespace(
+        genes=cells.genes,
+        chunks=lambda rows: [cells.counts[rows]],
+        facts=SimpleNamespace(is_counts=expression),
+        soups={},
+    )
+    run = SimpleNamespace(
+        table=with_populations(table, cells.probabilities, cells.card),
+        columns=table[["arm", "donor", *options.covariates]],
+        counts=counts,
+        card=cells.card,
+        probabilities=cells.probabilities,
+    )
+    return steps.compare(run, Analysis(run.table), options, Notes())
 
 
-@dataclass(frozen=True)
-class Outcome:
-    record: dict
-    cells: pd.DataFrame
-    composition: pd.DataFrame
-    differential: pd.DataFrame
-    pseudobulk: anndata.AnnData
-
-    @property
-    def shares(self):
-        return self.composition[self.composition["p_adjusted"] < 0.05]
-
-    @property
-    def genes(self):
-        return self.differential[self.differential["p_adjusted"] < 0.05]
-
-
-def compared(cells, **options):
-    """Run the cells as a user would, with arm `b` against `a`."""
-    options = {"compare": "arm", "baseline": "a", "annotator": "atlas", **options}
-    with scratch() as name:
-        path, out = Path(name) / "study.h5ad", Path(name) / "out"
-        cells.write_h5ad(path)
-        result = cellsight.run(out=out, counts=path, **options)
-        return Outcome(
-            result.record,
-            result.cells(),
-            pd.read_csv(out / "composition.csv"),
-            pd.read_csv(out / "differential.csv", low_memory=False),
-            anndata.read_h5ad(out / "pseudobulk.h5ad"),
-        )
+def significant(table):
+    return table[table["p_adjusted"] < SIGNIFICANT]

@@ -24,6 +24,10 @@ _FEWEST_EXPECTED = 50
 _MOST_SHARE = 0.5
 # A population speaks for its part if it has this share of the cells.
 _MAIN_POPULATION = 0.05
+# A population's own estimate counts up to this many times its part's, plus this. One that makes most
+# of the soup has few foreign genes among the commonest, so that its estimate is far too high.
+_MOST_TIMES_PART = 3
+_LEAST_ROOM = 0.02
 # Only red cells and their precursors make haemoglobin.
 _GLOBINS = r"HB[ABDM]|HBA[12]|HBG[12]|HBA-A[12]|HBB-B[ST12]"
 # A population with this share of haemoglobin, in every part, is of red cells.
@@ -109,7 +113,9 @@ def _soup_shares(sums: Sums, soups: Floats) -> tuple[Floats, Floats]:
     is_main = (of_cells >= _MAIN_POPULATION) & (groups["population"] != UNKNOWN)
     lowest = groups[is_telling & is_main].sort_values("bound").groupby("part")["share"].first()
     of_parts = lowest.reindex(range(sums.n_parts)).to_numpy()
-    of_groups = np.fmax(of_parts[groups["part"]], groups["share"].where(is_telling).to_numpy())
+    least = of_parts[groups["part"]]
+    own = np.fmin(groups["share"], _MOST_TIMES_PART * least + _LEAST_ROOM).where(is_telling)
+    of_groups = np.fmax(least, own.to_numpy())
     return of_parts, np.nan_to_num(of_groups)
 
 

@@ -8,11 +8,11 @@ from cellsight.analysis.cautions import depth_ratio, find_cautions
 from cellsight.analysis.compared_cells import ComparedCells
 from cellsight.analysis.composition import DEPTH_DRIFT, compare_shares, shares_table
 from cellsight.analysis.expression import Expression, sum_expression
-from cellsight.analysis.findings import sum_up
+from cellsight.analysis.findings import WithinTypes, sum_up
 from cellsight.analysis.samples import describe_samples
 from cellsight.core.errors import examples
 from cellsight.core.notes import Notes
-from cellsight.runs.artifacts.analysis import Analysis, Pseudobulk
+from cellsight.runs.artifacts.analysis import Analysis
 from cellsight.runs.artifacts.final import FinalRows
 from cellsight.runs.artifacts.findings import Findings
 from cellsight.runs.design import FEWEST_CELLS, Contrast, plan_contrast
@@ -89,11 +89,11 @@ def _compare_types(
     contrasts: list[Contrast],
     columns: pd.DataFrame,
     notes: Notes,
-) -> tuple[pd.DataFrame | None, Pseudobulk | None]:
+) -> WithinTypes:
     if not expression.counts.facts.is_counts:
         cause = "DESeq2 needs counts, and these values are scaled, as TPM or FPKM are"
         notes.not_assessed.append(f"Expression was not compared: {cause}.")
-        return None, None
+        return WithinTypes()
     # PyDESeq2 takes a second to import, which a run without --compare is spared.
     from cellsight.analysis.differential import MOST_CELLS
     from cellsight.analysis.within_types import compare_within_types
@@ -110,13 +110,14 @@ def _compare_types(
             "shows as a change in expression. Give --annotator or --populations to compare within "
             "each type."
         )
-    table, pseudobulk = compare_within_types(expression, compared, contrasts, columns, notes)
-    if table is not None:
+    found = compare_within_types(expression, compared, contrasts, columns)
+    notes.not_assessed += found.not_compared.values()
+    if (table := found.differential) is not None:
         lineages = [row.name for row in compared.rows if row.is_lineage]
         notes.decisions["lineages_tested"] = bool(table["cell_type"].isin(lineages).any())
         notes.decisions["all_cells_together"] = not compared.has_types
         notes.decisions["cells_a_side"] = MOST_CELLS
-    return table, pseudobulk
+    return found
 
 
 def _with_samples(analysis: Analysis, columns: pd.DataFrame, expression: Expression) -> Analysis:
@@ -151,7 +152,7 @@ def compare_samples(
         contrasts, "moderated t-test of logit shares", "shares only, as there are no replicates"
     )
     notes.decisions["depth_drift"] = DEPTH_DRIFT
-    differential, pseudobulk = _compare_types(expression, compared, contrasts, run.columns, notes)
+    within_types = _compare_types(expression, compared, contrasts, run.columns, notes)
     compositions, comparisons = [], []
     for contrast in contrasts:
         ratio = depth_ratio(compared.cells, contrast)
@@ -159,11 +160,11 @@ def compare_samples(
         cautions = find_cautions(contrast, run.columns, expression, ratio)
         notes.warnings += [caution.text for caution in cautions]
         compositions.append(composition)
-        comparisons.append(sum_up(contrast.design, cautions, composition, differential))
+        comparisons.append(sum_up(contrast.design, cautions, composition, within_types))
     return replace(
         analysis,
         composition=pd.concat(compositions, ignore_index=True),
-        differential=differential,
-        pseudobulk=pseudobulk,
+        differential=within_types.differential,
+        pseudobulk=within_types.pseudobulk,
         findings=analysis.findings.model_copy(update={"comparisons": comparisons}),
     )

@@ -26,6 +26,9 @@ SINGLE_CELL_FLOOR = 0.05
 # Genes are ranked by their fold change less this many of its standard errors. The least p-values
 # go to abundant genes that changed little.
 _STANDARD_ERRORS = 3
+# DESeq2 refits its trend this often at most, on the genes within these factors of it.
+_MOST_TREND_ROUNDS = 10
+_ON_TREND = (1e-4, 15)
 _TOTALS = "totals"
 _COLUMNS = {
     "baseMean": "base_mean",
@@ -47,6 +50,32 @@ def two_groups(in_group: Bools) -> Floats:
     return np.column_stack([np.ones(len(in_group)), in_group])
 
 
+class _DataSet(DeseqDataSet):  # type: ignore[misc]
+    def fit_dispersion_trend(self, vst: bool = False) -> None:
+        """Fit DESeq2's trend, as PyDESeq2 does but for its loop over the genes.
+
+        That loop takes longer than all other steps of a test together.
+        """
+        dispersions = self.var["genewise_dispersions"]
+        inverse_means = pd.Series(1 / self.layers["normed_counts"].mean(axis=0), self.var_names)
+        kept = np.ones(self.n_vars, bool)
+        before = np.ones(2)
+        for _ in range(_MOST_TREND_ROUNDS):
+            terms, _, converged = self.inference.dispersion_trend_gamma_glm(
+                inverse_means[kept], dispersions[kept]
+            )
+            if not converged or min(terms) <= 1e-10:
+                self.fit_type = "mean"
+                super().fit_dispersion_trend(vst)
+                return
+            trend = terms[0] + terms[1] * inverse_means
+            kept &= (dispersions / trend).between(*_ON_TREND).to_numpy()
+            if np.square(np.log(terms / before)).sum() < 1e-6:
+                break
+            before = terms
+        self.var["fitted_dispersions"] = trend
+
+
 def _fitted(counts: pd.DataFrame, model: Floats, floor: float) -> DeseqDataSet:
     control_genes = None
     if (counts > 0).all().sum() < _FEWEST_GENES_FOR_RATIOS:
@@ -54,7 +83,7 @@ def _fitted(counts: pd.DataFrame, model: Floats, floor: float) -> DeseqDataSet:
         # `poscounts` overstates a small unit's size, so that all of its genes would seem to fall.
         counts = counts.assign(**{_TOTALS: counts.sum(axis=1).clip(lower=1)})
         control_genes = [_TOTALS]
-    data = DeseqDataSet(
+    data = _DataSet(
         counts=counts,
         metadata=pd.DataFrame(index=counts.index),
         design=pd.DataFrame(model, counts.index).rename(columns=str),

@@ -9,8 +9,10 @@ from scipy import sparse
 
 from cellsight.analysis.deseq import SINGLE_CELL_FLOOR, deseq, two_groups
 from cellsight.analysis.explained import (
+    A_FEW_CELLS,
     AMBIENT_RNA,
     ONE_REPLICATE,
+    by_a_few_cells,
     by_ambient_rna,
     by_one_replicate,
 )
@@ -59,12 +61,16 @@ class Tested:
 
 @dataclass(frozen=True)
 class _Units:
-    """Holds one type's summed ``counts`` and the ``ambient`` part of them, both (units, genes)."""
+    """Holds one type's summed ``counts``, their ``variances`` and their ``ambient`` part.
+
+    All three are (units, genes).
+    """
 
     index: pd.MultiIndex
     in_group: Bools
     n_cells: Array
     counts: Floats
+    variances: Floats
     ambient: Floats
 
 
@@ -110,11 +116,14 @@ def _sum_units(
         totals = groups.pivot_table("counts", "unit", "column", "sum").to_numpy()
         factors[:, 0] = equal_mix_factors(totals)[unit_of_group, groups["column"]]
     counts = sum_rows(factors * sums.counts[rows], unit_of_group, len(index))
+    variances = sum_rows(np.square(factors) * sums.variances[rows], unit_of_group, len(index))
     ambient = sum_rows(factors * expression.ambient.expected(sums, rows), unit_of_group, len(index))
     if weighted:
         # Rounding to the nearest would lose the single counts of a population that was scaled down.
         counts = np.floor(counts + np.random.default_rng(0).random(counts.shape))
-    return _Units(index, in_group, sizes.loc[index].sum(axis=1).to_numpy(), counts.round(), ambient)
+    return _Units(
+        index, in_group, sizes.loc[index].sum(axis=1).to_numpy(), counts.round(), variances, ambient
+    )
 
 
 def _between_cells(
@@ -149,7 +158,9 @@ def _with_reasons(found: pd.DataFrame, units: _Units, contrast: Contrast) -> pd.
         units.in_group,
     )
     because = np.full(len(found), "", object)
-    if design.replicate_column:
+    if (model := contrast.model(units.index)) is not None:
+        variances = units.variances[:, found.index]
+        because[by_a_few_cells(found, counts, variances, totals, model)] = A_FEW_CELLS
         replicates = units.index.get_level_values("replicate")
         pairs = pd.factorize(replicates)[0] if design.paired else np.arange(len(replicates))
         because[by_one_replicate(found, counts, totals, units.in_group, pairs)] = ONE_REPLICATE

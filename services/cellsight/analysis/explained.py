@@ -1,4 +1,4 @@
-"""The genes whose change ambient RNA or one replicate explains, which get no p-value.
+"""The genes whose change ambient RNA, one replicate or a few cells explain, which get no p-value.
 
 Arrays of counts are (units, genes), for the genes that were fitted and in the order of their results.
 """
@@ -10,6 +10,7 @@ from cellsight.core.arrays import Bools, Floats, Ints
 
 AMBIENT_RNA = "ambient RNA"
 ONE_REPLICATE = "one replicate"
+A_FEW_CELLS = "a few cells"
 # A gene is the soup's if that gives this share of its counts, and is this many times as rich in it.
 _MOST_AMBIENT_SHARE = 0.25
 _RICHER_IN_SOUP = 2
@@ -17,6 +18,15 @@ _RICHER_IN_SOUP = 2
 _SEEMS_CHANGED = 0.05
 # One replicate stands out with this many times the level of the next on its side.
 _STANDS_OUT = 3
+# A change rests on a few cells if its counts are as noisy as those of fewer cells than this, if it is
+# under this many errors of drawing the cells, and if DESeq2 takes it for this many times as sure.
+_FEW_CELLS = 25
+_SURE_OF_CELLS = 4
+_OVERSTATED = 1.5
+
+
+def _seems_changed(found: pd.DataFrame) -> Bools:
+    return np.asarray(found["p_value"] < _SEEMS_CHANGED)
 
 
 def _side_means(counts: Floats, totals: Floats, in_group: Bools) -> Floats:
@@ -35,7 +45,8 @@ def by_ambient_rna(
 ) -> tuple[Floats, Bools]:
     """Give each gene's ambient share on its higher side, and whether the soup explains the gene.
 
-    It does if the gene is mostly another lineage's, or if it gives half of the gene's change.
+    It does if much of the gene is another lineage's, or if the change doesn't outlast twice the
+    shift that the soup is thought to cause.
     ``ambient`` is what the soup adds to ``counts``. ``totals`` and ``soup_totals`` (units,) are their
     sums over all genes.
     """
@@ -52,8 +63,13 @@ def by_ambient_rna(
     kept = np.log2((seen - of_soup) / seen)
     shift = kept[0] - kept[1]
     # The size factors have already taken out the shift that the common genes share.
-    shift -= np.median(shift[seen.min(axis=0) >= np.median(seen.min(axis=0))])
-    is_shifted = (found["p_value"] < _SEEMS_CHANGED).to_numpy() & (shift * change >= change**2 / 2)
+    is_common = (counts > 0).all(axis=0)
+    shift -= np.median(shift[is_common]) if is_common.any() else 0
+    errors = found["standard_error"].to_numpy()
+    towards = shift * np.sign(change) / errors
+    is_shifted = (
+        _seems_changed(found) & (towards > 0.5) & (np.abs(change) / errors - 2 * towards < 2)
+    )
     return share, is_foreign | is_shifted
 
 
@@ -76,5 +92,21 @@ def by_one_replicate(
         return np.asarray(np.log(higher / levels.mean(axis=1, where=~is_higher & among)))
 
     rests_on_it = (first >= _STANDS_OUT * second) & (change(others) < change(True) / 3)
-    seems_changed = (found["p_value"] < _SEEMS_CHANGED).to_numpy()
-    return np.asarray(found["is_outlier"].to_numpy(bool) | (seems_changed & rests_on_it))
+    return np.asarray(found["is_outlier"].to_numpy(bool) | (_seems_changed(found) & rests_on_it))
+
+
+def by_a_few_cells(
+    found: pd.DataFrame, counts: Floats, variances: Floats, totals: Floats, model: Floats
+) -> Bools:
+    """Mark the changes that the luck of catching a few cells with very many counts can give.
+
+    Where replicates are alike, DESeq2 draws such a gene's dispersion down to that of steady genes.
+    ``variances`` are those of ``counts`` from drawing the cells, and ``model`` is (units, terms).
+    """
+    roots = np.sqrt(totals)
+    weights = np.linalg.pinv(model * roots[:, None])[-1] * roots / totals
+    of_cells = np.abs(weights @ counts) / np.sqrt(np.square(weights) @ variances + 1e-30)
+    of_replicates = (found["log2_fold_change"].abs() / found["standard_error"]).to_numpy()
+    is_overstated = of_cells < np.minimum(of_replicates / _OVERSTATED, _SURE_OF_CELLS)
+    is_in_few = np.square(counts.sum(axis=0)) < _FEW_CELLS * variances.sum(axis=0)
+    return np.asarray(_seems_changed(found) & is_in_few & is_overstated)

@@ -32,4 +32,9 @@ def sum_expression(
     cells = cells.assign(part=parts.ngroup())
     genes = gene_names(counts)
     sums = sum_counts(counts, cells)
-    return Expression(counts, cells, genes, sums, estimate_ambient(sums, genes, cells, {}))
+    is_gene = counts.genes["is_gene"].to_numpy()
+    soups = {lane: soup.profile[is_gene] for lane, soup in counts.soups.items()}
+    # The soups go by the counts' own names of the lanes, which the results may have changed.
+    lanes = counts.obs["lane"].to_numpy()[cells["matrix_row"]] if soups else ""
+    ambient = estimate_ambient(sums, genes, cells[["part"]].assign(lane=lanes), soups)
+    return Expression(counts, cells, genes, sums, ambient)

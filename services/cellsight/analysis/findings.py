@@ -1,7 +1,10 @@
 """Sums up a comparison's tables in a few figures, for run.json, the terminal and the page."""
 
+from dataclasses import dataclass, field
+
 import pandas as pd
 
+from cellsight.runs.artifacts.analysis import Pseudobulk
 from cellsight.runs.artifacts.findings import (
     SIGNIFICANT,
     Caution,
@@ -12,6 +15,16 @@ from cellsight.runs.artifacts.findings import (
 from cellsight.runs.design import Design
 
 _LEADING_GENES = 5
+
+
+@dataclass(frozen=True)
+class WithinTypes:
+    """Holds the tests of expression of all comparisons. The tables are None if there was none."""
+
+    differential: pd.DataFrame | None = None
+    pseudobulk: Pseudobulk | None = None
+    # For each condition, a sentence on the types that had too few cells.
+    not_compared: dict[str, str] = field(default_factory=dict)
 
 
 def _gene_changes(cell_type: str, genes: pd.DataFrame) -> GeneChanges:
@@ -30,15 +43,22 @@ def sum_up(
     design: Design,
     cautions: list[Caution],
     composition: pd.DataFrame,
-    differential: pd.DataFrame | None,
+    within_types: WithinTypes,
 ) -> Comparison:
-    """Sum up one design. ``differential`` may hold other designs' rows too."""
+    """Sum up one design, from its own ``composition`` and its part of ``within_types``."""
     changed = composition[composition["p_adjusted"] < SIGNIFICANT].sort_values("p_value")
     shares = [ShareChange.model_validate(row) for row in changed.to_dict("records")]
     genes = []
+    differential = within_types.differential
     if differential is not None and not design.no_p_values_because:
         by_type = differential[differential["group"] == design.group].groupby(
             "cell_type", sort=False
         )
         genes = [_gene_changes(str(name), own) for name, own in by_type]
-    return Comparison(design=design, cautions=cautions, shares=shares, genes=genes)
+    return Comparison(
+        design=design,
+        cautions=cautions,
+        shares=shares,
+        genes=genes,
+        not_compared=within_types.not_compared.get(design.group, ""),
+    )

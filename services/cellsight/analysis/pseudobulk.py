@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cellsight.core.arrays import Bools, Floats, Ints
-from cellsight.numerics.sparse_rows import add_by_group
+from cellsight.numerics.sparse_rows import add_by_group, squared
 from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.artifacts.gene_counts import gene_chunks
 
@@ -27,11 +27,13 @@ class Sums:
     """Holds the ``counts`` (groups, genes) of each population in each part.
 
     ``groups`` has a row for each, with its ``part``, ``sample``, ``population``, the number of its
-    ``cells``, the total of its ``counts``, and the table's row of its ``first_cell``.
+    ``cells``, the total of its ``counts``, and the table's row of its ``first_cell``. ``variances``
+    (groups, genes) say how much the counts would vary if other cells of the group had been caught.
     """
 
     groups: pd.DataFrame
     counts: Floats
+    variances: Floats
 
     @property
     def n_parts(self) -> int:
@@ -44,17 +46,25 @@ class Sums:
 
 
 def sum_counts(counts: StoredCounts, cells: pd.DataFrame) -> Sums:
-    """Read the counts once. ``cells`` has ``part``, ``sample``, ``population`` and ``matrix_row``."""
-    grouped = cells.assign(row=cells.index).groupby(["part", "population"])
+    """Read the counts of ``cells`` once. They have a ``part`` besides the results' columns."""
+    cells = cells.assign(row=cells.index, squared_size=np.square(cells["n_counts"]))
+    grouped = cells.groupby(["part", "population"])
     groups = grouped.agg(
         sample=("sample", "first"), cells=("row", "size"), first_cell=("row", "first")
     )
     group_of_cell = grouped.ngroup().to_numpy()
     # Whole numbers are exact in single precision up to 16 million counts of one gene in one group.
     sums = np.zeros((len(groups), counts.genes["is_gene"].sum()), np.float32)
+    squares = np.zeros_like(sums)
     for place, piece in gene_chunks(counts, cells["matrix_row"].to_numpy()):
         add_by_group(sums, piece, group_of_cell[place])
-    return Sums(groups.reset_index().assign(counts=sums.sum(axis=1, dtype=float)), sums)
+        add_by_group(squares, squared(piece), group_of_cell[place])
+
+    totals = sums.sum(axis=1, dtype=float)
+    # What comes of the cells' sizes alone is normalised away, and counting is the least noise.
+    of_sizes = grouped["squared_size"].sum().to_numpy() / np.square(np.maximum(totals, 1))
+    variances = np.maximum(squares - np.square(sums) * of_sizes[:, None].astype(np.float32), sums)
+    return Sums(groups.reset_index().assign(counts=totals), sums, variances)
 
 
 def equal_mix_factors(totals: Floats) -> Floats:

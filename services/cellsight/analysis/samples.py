@@ -94,18 +94,18 @@ def _components(logs: Floats) -> tuple[Floats, list[float]]:
 
 
 def _flags(samples: pd.DataFrame, is_outlier: "pd.Series[bool]") -> "pd.Series[str]":
-    depth = np.log(samples["median_counts"])
-    mito = samples["median_pct_mito"]
-    ambient = samples["ambient_share"]
+    figures = samples[["median_counts", "pass_share", "median_pct_mito", "ambient_share"]]
+    typical = figures.dropna(axis=1, how="all").median().reindex(figures.columns)
+    ratios = figures / typical
+    gaps = figures - typical
     flags = pd.DataFrame(
         {
-            "low_depth": depth < depth.median() - np.log(_DEPTH_FACTOR),
-            "high_depth": depth > depth.median() + np.log(_DEPTH_FACTOR),
-            "low_pass_share": samples["pass_share"]
-            < samples["pass_share"].median() - _PASS_SHARE_GAP,
-            "high_mito": (mito > _MITO_FACTOR * mito.median())
-            & (mito > mito.median() + _MITO_PERCENT_GAP),
-            "high_ambient": ambient > ambient.median() + _AMBIENT_GAP,
+            "low_depth": ratios["median_counts"] < 1 / _DEPTH_FACTOR,
+            "high_depth": ratios["median_counts"] > _DEPTH_FACTOR,
+            "low_pass_share": gaps["pass_share"] < -_PASS_SHARE_GAP,
+            "high_mito": (ratios["median_pct_mito"] > _MITO_FACTOR)
+            & (gaps["median_pct_mito"] > _MITO_PERCENT_GAP),
+            "high_ambient": gaps["ambient_share"] > _AMBIENT_GAP,
             "expression_outlier": is_outlier.reindex(samples.index, fill_value=False),
         }
     )

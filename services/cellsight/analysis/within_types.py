@@ -8,8 +8,8 @@ from scipy import sparse
 from cellsight.analysis.compared_cells import ComparedCells
 from cellsight.analysis.differential import compare_expression
 from cellsight.analysis.expression import Expression
+from cellsight.analysis.findings import WithinTypes
 from cellsight.analysis.samples import constant_columns
-from cellsight.core.notes import Notes
 from cellsight.models.annotator.protocol import UNKNOWN
 from cellsight.runs.artifacts.analysis import ALL_CELLS, Pseudobulk
 from cellsight.runs.design import FEWEST_CELLS, FEWEST_REPLICATES, Contrast, Design
@@ -47,10 +47,10 @@ def compare_within_types(
     compared: ComparedCells,
     contrasts: list[Contrast],
     columns: pd.DataFrame,
-    notes: Notes,
-) -> tuple[pd.DataFrame | None, Pseudobulk | None]:
-    """Give differential.csv and the sums that were tested. ``columns`` are the user's own."""
+) -> WithinTypes:
+    """Test each contrast in each type. ``columns`` are the user's own."""
     tables, units, sums = [], [], []
+    not_compared = {}
     for contrast in contrasts:
         keys = [contrast.cells[name] for name in UNIT]
         about_units = constant_columns(columns.loc[contrast.cells.index], keys)
@@ -66,9 +66,9 @@ def compare_within_types(
             units.append(tested.units.join(metadata, on=UNIT))
             sums.append(tested.counts)
         if too_small:
-            notes.not_assessed.append(_too_few(contrast.design, too_small))
+            not_compared[contrast.design.group] = _too_few(contrast.design, too_small)
     if not tables:
-        return None, None
+        return WithinTypes(not_compared=not_compared)
     features = expression.counts.genes
     ids = features.loc[features["is_gene"], "id"].to_numpy()
     pseudobulk = Pseudobulk(
@@ -76,4 +76,4 @@ def compare_within_types(
         pd.DataFrame({"gene": expression.genes, "gene_ids": ids}),
         sparse.vstack(sums, format="csr"),
     )
-    return pd.concat(tables, ignore_index=True), pseudobulk
+    return WithinTypes(pd.concat(tables, ignore_index=True), pseudobulk, not_compared)

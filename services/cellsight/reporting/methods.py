@@ -131,8 +131,8 @@ def _expression_test(analysis: Record, comparisons: list[Comparison]) -> Iterato
         yield "A lineage's populations were weighted alike in every replicate."
     if tested:
         yield (
-            "Genes got no p-value where one replicate (by Cook's distance, or by leaving it out) or "
-            "the estimated ambient RNA explained them."
+            "Genes got no p-value where one replicate (by Cook's distance, or by leaving it out), a "
+            "few cells or the estimated ambient RNA explained them."
         )
 
 

@@ -98,7 +98,8 @@ def _doublets_not_assessed(record: Mapping[str, Any]) -> list[str]:
     causes = record["decisions"]["quality"].get(WHY_NO_DOUBLET_CALLS, [])
     if summary["doublets_unassessed"] and not record["settings"]["analysis"]:
         causes = causes or ["the analysis is off"]
-    return doublets_not_assessed(summary, record["samples"], causes)
+    plates = record["decisions"]["quality"].get("plates", [])
+    return doublets_not_assessed(summary, record["samples"], causes, plates)
 
 
 def run_record(

@@ -38,7 +38,7 @@ class ShareChange(_Record):
 
 
 class GeneChanges(_Record):
-    """Counts one type's significant genes, and those that ambient RNA or one replicate explains."""
+    """Counts one type's significant genes, and those that something else explains."""
 
     cell_type: str
     up: int
@@ -57,6 +57,8 @@ class Comparison(_Record):
     shares: list[ShareChange] = []
     # One for each type that was tested, in the tree's order.
     genes: list[GeneChanges] = []
+    # A sentence that names the types with too few cells for a test of expression.
+    not_compared: str = ""
 
 
 class Findings(_Record):
