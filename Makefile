@@ -116,7 +116,7 @@ build/hand-off/%/done: tests/hand_off/%.txt
 bench-annotation: .venv/all.done .peers/done
 	$(BIN)/python -m benchmarks.annotation $(PARTS)
 
-bench-speed bench-study: .peers/done
+bench-speed bench-study bench-sheets: .peers/done
 
 bench-%: .venv/all.done
 	$(BIN)/python -m benchmarks.$* $(PARTS)

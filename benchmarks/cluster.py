@@ -1,5 +1,6 @@
 """The services against embedded mode, on one machine: `make bench-cluster`."""
 
+import os
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import urllib3
 import cellsight
 from benchmarks.common import CELLSIGHT, many_cells, measure, real_data, run_parts, scratch, target
 from benchmarks.services import ONE_THREAD, running, timed_run
+from benchmarks.sheets import COMPARE, sheet_of
 from benchmarks.sizing import sizing
 from cellsight.client import Client
 from cellsight.cluster.gateway.inbox.folders import folders_among
@@ -61,6 +63,29 @@ def overhead():
     target("wall time over embedded's at 100,000 cells", large_there / large_here, most=1.5)
 
 
+def study():
+    """Twelve samples of 8,000 cells with their comparison, from the command to the downloaded folders."""
+    sheet, paths = sheet_of(12, 8000)
+
+    def timed(command):
+        with scratch() as out:
+            return measure(
+                *CELLSIGHT, command, "--samplesheet", sheet, *COMPARE, "--out", out
+            ).seconds
+
+    here = timed("run")
+    with (
+        running() as (stack, client),
+        patch.dict(os.environ, CELLSIGHT_GATEWAY=stack.address("gateway")),
+    ):
+        timed_run(client, counts=many_cells(2000))
+        for path in paths:
+            client.upload(path)
+        there = timed("submit")
+    print(f"       {there:.1f} s with the inputs in the bucket, and {here:.1f} s embedded")
+    target("the study's time over embedded's", there / here, most=1.4)
+
+
 def replicas():
     """Ingest of the real blocks, which is bound by the CPU. No later stage runs."""
     n_tasks, seconds = 48, {}
@@ -85,7 +110,7 @@ def replicas():
             ).total_seconds()
             stack.stop(*names)
     print(f"       {n_tasks} preloaded tasks, seconds by replicas: {seconds}")
-    target("throughput of two replicas over one", seconds[1] / seconds[2], least=1.6)
+    target("throughput of two replicas over one", seconds[1] / seconds[2], least=1.8)
 
 
 def fairness():
@@ -138,4 +163,4 @@ def inbox():
 
 
 if __name__ == "__main__":
-    run_parts(overhead, replicas, fairness, inbox, sizing)
+    run_parts(overhead, study, replicas, fairness, inbox, sizing)

@@ -5,12 +5,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import anndata
 import h5py
 import numpy as np
+import psutil
 from scipy import sparse
 
 CELLSIGHT = [sys.executable, "-m", "cellsight.cli"]
@@ -56,6 +58,23 @@ def measure(*command):
     if done.returncode:
         sys.exit(done.stderr)
     return Cost(time.perf_counter() - started, int(done.stdout) * 1024 / 1e9)
+
+
+def measure_together(*command):
+    """Wall time, and the most resident memory that a process and its children had at one time."""
+    started = time.perf_counter()
+    peak = 0
+    with tempfile.TemporaryFile("w+") as log:
+        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log)
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            time.sleep(0.1)
+        if process.returncode:
+            log.seek(0)
+            sys.exit(log.read())
+    return Cost(time.perf_counter() - started, peak / 1e9)
 
 
 def target(what, value, *, least=-np.inf, most=np.inf):

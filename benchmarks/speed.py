@@ -64,7 +64,7 @@ def whole_processes(depth):
     for name, costs in ours.items():
         cost = median(costs)
         print(f"       cellsight with {name}: {cost}")
-        target(f"{name}, time over CellTypist's", cost.seconds / peer.seconds, most=0.5)
+        target(f"{name}, time over CellTypist's", cost.seconds / peer.seconds, most=0.25)
         target(f"{name}, memory over CellTypist's", cost.gigabytes / peer.gigabytes, most=0.2)
 
 

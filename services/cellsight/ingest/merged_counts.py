@@ -1,6 +1,7 @@
 """Puts the counts of a study's members one under another."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 
 from cellsight.core.arrays import Ints
 from cellsight.core.gene_index import NOT_FOUND
-from cellsight.ingest.merged_genes import merge_genes
+from cellsight.ingest.merged_genes import MergedGenes, OpenCounts, merge_genes, on_genes
 from cellsight.runs.artifacts.counts import (
     ATTRIBUTES,
     GENES,
@@ -19,7 +20,8 @@ from cellsight.runs.artifacts.counts import (
     StoredCounts,
     write_shards,
 )
-from cellsight.runs.artifacts.tables import read_table, write_table
+from cellsight.runs.artifacts.soup import write_soups
+from cellsight.runs.artifacts.tables import write_table
 from cellsight.runs.workspace import Workspace, key_of
 from cellsight.v1.tasks_pb2 import Artifacts
 
@@ -50,44 +52,52 @@ def _link_shards(members: Mapping[str, Artifacts], work: Workspace) -> pd.DataFr
     return pd.concat(metrics, ignore_index=True)
 
 
-def _write_counts(members: Mapping[str, Artifacts], work: Workspace) -> pd.DataFrame:
-    """Store the genes and the shards, and return the rows' metrics."""
-
-    def opened(name: str) -> StoredCounts:
-        return StoredCounts(work.folder(members[name]))
-
-    # Each member's table of genes takes megabytes, so none is kept while the others are compared.
-    first = read_table(work.file(next(iter(members.values())), GENES))
-    if all(read_table(work.file(own, GENES)).equals(first) for own in members.values()):
+def _write_counts(
+    members: Mapping[str, Artifacts], opened: OpenCounts, work: Workspace
+) -> tuple[pd.DataFrame, MergedGenes]:
+    """Store the genes and the shards. Returns the rows' metrics, and where each member's genes went."""
+    first = opened(next(iter(members))).genes
+    if all(opened(name).genes.equals(first) for name in members):
         work.notes.decisions["shared_genes"] = int(first["is_gene"].sum())
         write_table(work.out / GENES, first)
-        return _link_shards(members, work)
+        return _link_shards(members, work), MergedGenes(
+            first, [np.arange(len(first))] * len(members)
+        )
 
     merged = merge_genes(list(members), opened, work.notes)
     shards = chain.from_iterable(
         _shards_on(len(merged.genes), opened(name), columns)
         for name, columns in zip(members, merged.columns, strict=True)
     )
-    return write_shards(work.out, shards, merged.genes, work.send)
+    return write_shards(work.out, shards, merged.genes, work.send), merged
 
 
 def store_merged_counts(members: Mapping[str, Artifacts], work: Workspace) -> None:
     """``members`` are each one's counts, by its name. A raw matrix's empty droplets stay with it."""
+
+    def opened(name: str) -> StoredCounts:
+        return StoredCounts(work.folder(members[name]))
+
     work.notes.decisions["format"] = "results of several samples"
     work.notes.decisions["samples"] = list(members)
-    metrics = _write_counts(members, work)
-    cell_ids, facts = [], []
-    for name, artifacts in members.items():
-        counts = StoredCounts(work.folder(artifacts))
-        cell_ids.append(f"{name}:" + counts.obs["cell_id"])
+    metrics, merged = _write_counts(members, opened, work)
+    names, facts, soups = [], [], {}
+    for name, columns in zip(members, merged.columns, strict=True):
+        counts = opened(name)
+        names.append(f"{name}:" + counts.obs[["cell_id", "lane"]])
         facts.append(counts.facts)
-    write_table(work.out / OBS, metrics.assign(cell_id=pd.concat(cell_ids, ignore_index=True)))
+        for lane, soup in counts.soups.items():
+            profile = on_genes(soup.profile, columns, len(merged.genes))
+            soups[f"{name}:{lane}"] = replace(soup, profile=profile)
+    write_table(work.out / OBS, metrics.join(pd.concat(names, ignore_index=True)))
     write_table(work.out / ATTRIBUTES, pd.DataFrame())
-    merged = CountFacts(
+    write_soups(work.out, soups)
+    of_study = CountFacts(
         name="The study",
         species=facts[0].species,
         is_counts=all(own.is_counts for own in facts),
         umis=all(own.umis for own in facts),
+        has_soups=bool(soups),
     )
-    merged.write(work.out)
-    work.notes.decisions["is_counts"] = merged.is_counts
+    of_study.write(work.out)
+    work.notes.decisions["is_counts"] = of_study.is_counts

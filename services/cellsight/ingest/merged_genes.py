@@ -46,11 +46,16 @@ def _union(tables: Iterable[pd.DataFrame]) -> MergedGenes:
     return MergedGenes(genes, columns)
 
 
+def on_genes(values: Floats, columns: Ints, n_genes: int) -> Floats:
+    """(genes,): the ``values`` (features,) of one member, summed into their ``columns``."""
+    is_kept = columns != NOT_FOUND
+    return np.bincount(columns[is_kept], values[is_kept], n_genes).astype(float)
+
+
 def _totals(counts: StoredCounts, columns: Ints, n_genes: int) -> Floats:
     """(genes,): one member's counts of each gene of the union, and NaN for those that it doesn't list."""
     of_features = np.sum([chunk.sum(axis=0) for chunk in counts.chunks()], axis=0)
-    is_gene = columns != NOT_FOUND
-    totals = np.bincount(columns[is_gene], of_features[is_gene], n_genes)
+    totals = on_genes(of_features, columns, n_genes)
     return np.where(np.isin(np.arange(n_genes), columns), totals, np.nan)
 
 
