@@ -11,7 +11,7 @@ import cellsight
 from cellsight import InputError
 from cellsight.runs.artifacts import barcodes
 from tests.count_files import barcodes as make_barcodes
-from tests.count_files import study, write_h5, write_lines, write_trio
+from tests.count_files import study, with_soup, write_h5, write_lines, write_trio
 from tests.samples import QUICK, read_counts, saved
 
 
@@ -32,7 +32,7 @@ def unfiltered(pbmc):
     ambient = sparse.random(5000, pbmc.n_vars, 0.003, "csr", random_state=rng, data_rvs=np.ones)
     order = rng.permutation(5300)
     names = [*make_barcodes(5298), "=odd", 'two,\n"lines"']
-    columns = {"lane": np.where(order % 2, "a", "b"), "reads": order, "is_cell": order < 300}
+    columns = {"half": np.where(order % 2, "a", "b"), "reads": order, "is_cell": order < 300}
     counts = sparse.vstack([pbmc.X[:300], ambient], format="csr", dtype=np.float32)[order]
     return anndata.AnnData(counts, pd.DataFrame(columns, names), pbmc.var)
 
@@ -212,3 +212,34 @@ def test_metadata_is_joined_by_the_column_that_has_the_ids(tmp_path, name, how):
     run(tmp_path, data, metadata=tmp_path / name)
     obs = anndata.read_h5ad(tmp_path / "out/cells.h5ad").obs
     assert (list(obs["site"][:2]), obs["p"].max()) == (["tumour", "blood"], 1e-120)
+
+
+@pytest.mark.parametrize("n_empty", [0, 1000])
+def test_antibodies_tags_and_the_inputs_obsm_are_kept_beside_the_genes(tmp_path, n_empty):
+    data = with_soup(study(depth=4), n_empty, size=20)
+    data.obs_names = [name[:-1] + str(1 + row % 2) for row, name in enumerate(data.obs_names)]
+    types = ["Antibody Capture"] * 2 + ["Multiplexing Capture"]
+    data.var["feature_types"] = types + ["Gene Expression"] * (data.n_vars - 3)
+    data.var_names = ["CD3", "CD4/8", "CMO301", *data.var_names[3:]]
+    places = np.arange(2.0 * data.n_obs).reshape(-1, 2)
+    own = pd.DataFrame({"n": places[:, 0], "kind": "x"}, data.obs_names)
+    data.obsm = {"spatial": places, "peaks": sparse.csr_matrix(places), "tags": own}
+    result = run(tmp_path, data, annotator="none")
+
+    cells = stored(result)
+    assert list(cells.var_names) == list(data.var_names[3:])
+    assert (data.X[:, 3:] != cells.X).nnz == 0
+    assert list(cells.obsm["antibodies"]) == ["CD3", "CD4_8"]
+    np.testing.assert_array_equal(cells.obsm["antibodies"], data.X[:, :2].toarray())
+    np.testing.assert_array_equal(cells.obsm["tags"], data.X[:, 2].toarray())
+    np.testing.assert_array_equal(cells.obsm["spatial"], places)
+    np.testing.assert_array_equal(cells.obsm["peaks"].toarray(), places)
+    assert cells.obsm["input_tags"].to_dict("list") == own.to_dict("list")
+    lanes = list(result.cells()["lane"])
+    assert lanes == list(cells.obs["lane"]) == lanes[:2] * (data.n_obs // 2)
+    assert lanes[0] != lanes[1]
+
+    again = cellsight.run(
+        out=tmp_path / "again", counts=tmp_path / "s.h5ad", annotator="none", **QUICK
+    )
+    assert (again.folder / "cells.h5ad").read_bytes() == (result.folder / "cells.h5ad").read_bytes()

@@ -16,4 +16,7 @@ def create_hdf5(path: Path) -> h5py.File:
     metadata_entries, chunk_slots, _, preemption = access.get_cache()
     access.set_cache(metadata_entries, chunk_slots, 0, preemption)
     access.set_sieve_buf_size(0)
-    return h5py.File(h5py.h5f.create(os.fsencode(path), h5py.h5f.ACC_TRUNC, fapl=access))
+    # The time of writing would give the same content another digest.
+    creation = h5py.h5p.create(h5py.h5p.FILE_CREATE)
+    creation.set_obj_track_times(False)
+    return h5py.File(h5py.h5f.create(os.fsencode(path), h5py.h5f.ACC_TRUNC, creation, access))

@@ -28,9 +28,6 @@ def _append(stored: h5py.Dataset, values: Array, pool: Executor) -> None:
     start = len(stored)
     values = values.astype(stored.dtype, copy=False)
     stored.resize((start + len(values),))
-    if not stored.compression:
-        stored[start:] = values
-        return
     # The values from `head` to `tail` fill whole chunks.
     head = min(-start % _CHUNK, len(values))
     tail = head + (len(values) - head) // _CHUNK * _CHUNK
@@ -43,12 +40,16 @@ def _append(stored: h5py.Dataset, values: Array, pool: Executor) -> None:
 
 
 def write_counts(
-    root: h5py.File, shards: Iterable[sparse.csr_array], shape: tuple[int, int], *, compress: bool
+    root: h5py.File,
+    shards: Iterable[sparse.csr_array],
+    shape: tuple[int, int],
+    *,
+    compress: bool = True,
 ) -> None:
     """``X`` of ``shape`` (cells, genes), from ``shards`` of its rows."""
     group = root.create_group("X")
     group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape})
-    layout = {"maxshape": (None,), "chunks": (_CHUNK,)} | (_GZIP if compress else {})
+    layout = {"maxshape": (None,), "chunks": (_CHUNK,)} | _GZIP
     data = group.create_dataset("data", (0,), np.float32, **layout)
     indices = group.create_dataset("indices", (0,), np.int32, **layout)
     pointers = [np.zeros(1, np.int64)]
