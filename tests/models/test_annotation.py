@@ -40,7 +40,7 @@ def test_an_unmeasured_gene_is_drawn_apart_from_a_zero():
 
 
 def test_pbmc_goes_by_the_known_markers(cli):
-    markers = open_annotator("pbmc", "human").card({}).markers
+    markers = open_annotator("pbmc", "human").card().markers
     for kind, known in {
         "B": "CD79A MS4A1",
         "NK": "GNLY NKG7",

@@ -72,7 +72,7 @@ def names(model, cells, **options):
 
 
 def test_a_cellxgene_download_gives_the_tree(model):
-    types = {kind.name: kind for kind in open_annotator(model).card({}).types}
+    types = {kind.name: kind for kind in open_annotator(model).card().types}
     assert types["helper"].parent == types["killer"].parent == "T cell"
     assert types["T cell"].parent == types["B cell"].parent == "Lymphocyte"
     assert types["helper"].broad_type == "CD4 T"
@@ -148,6 +148,20 @@ def test_logged_profiles_are_read_as_their_counts(tmp_path):
     (linear - 1).to_csv(tmp_path / "scaled.csv")
     with pytest.raises(InputError, match="negative"):
         load_profiles(tmp_path / "scaled.csv")
+
+
+@pytest.mark.parametrize("values", [[8837.2, 425.9, 0.5, 12.0], [7, 0, 0, 31]])
+def test_profiles_without_their_gene_column_are_refused(tmp_path, values):
+    pd.DataFrame(dict.fromkeys("abcd", values)).to_csv(tmp_path / "table.csv", index=False)
+    with pytest.raises(InputError, match="no gene names"):
+        load_profiles(tmp_path / "table.csv")
+
+
+def test_profiles_may_name_their_genes_by_entrez_ids(tmp_path):
+    entrez = [920, 925, 930, 915, 916, 929, 931, 4069, 2214, 5788, 60, 567]
+    table = pd.DataFrame({"a": range(1, 13), "b": range(12, 0, -1)}, entrez)
+    table.to_csv(tmp_path / "table.csv", index_label="gene")
+    assert load_profiles(tmp_path / "table.csv").counts.shape == (2, 12)
 
 
 def test_one_flag_takes_several_tables(cli, tmp_path, monkeypatch):

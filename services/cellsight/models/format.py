@@ -96,31 +96,6 @@ def is_celltypist_file(name_or_path: str | Path) -> bool:
     return Path(name_or_path).suffix.lower() == ".pkl" and Path(name_or_path).is_file()
 
 
-def find_bundle(name_or_folder: str | Path) -> Path:
-    """The folder of a model, which for a selection or a CellTypist file is made on the way.
-
-    A bare built-in name wins over a folder of that name, which ``./name`` reaches.
-    """
-    if isinstance(name_or_folder, str) and name_or_folder in SELECTIONS:
-        from cellsight.models.assembled import built_in_selection
-
-        return built_in_selection(name_or_folder)
-    if isinstance(name_or_folder, str) and name_or_folder in built_in_names():
-        return BUILT_IN / name_or_folder
-    if is_celltypist_file(name_or_folder):
-        from cellsight.models.assembled import celltypist_bundle
-
-        return celltypist_bundle(Path(name_or_folder).absolute())
-    if not (Path(name_or_folder) / MANIFEST).is_file():
-        raise InputError(
-            name_or_folder,
-            f"is neither a built-in model, a folder with a {MANIFEST} nor a .pkl file",
-            f"Give one of {', '.join(built_in_names())}, a CellTypist model's file, or a folder "
-            "that `cellsight train` or `cellsight models import` wrote",
-        )
-    return Path(name_or_folder)
-
-
 def read_manifest(folder: Path) -> dict[str, Any]:
     with reading(folder / MANIFEST, "a bundle's manifest"):
         fields: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
@@ -134,14 +109,13 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return fields
 
 
-def read_manifest_as(name_or_folder: str | Path, schema: type[M]) -> M:
-    """The manifest of a bundle of the kind that ``schema`` describes."""
-    folder = find_bundle(name_or_folder)
+def read_manifest_as(folder: Path, schema: type[M], *, name: str | Path = "") -> M:
+    """The manifest of a bundle of the kind that ``schema`` describes. Errors call it ``name``, if given."""
     fields = read_manifest(folder)
     wanted = schema.model_fields["kind"].default
     if fields.get("kind") != wanted:
         raise InputError(
-            name_or_folder,
+            name or folder,
             f"is a model of kind '{fields.get('kind')}', not '{wanted}'",
             "`cellsight models list` shows each built-in model's kind",
         )
@@ -149,10 +123,9 @@ def read_manifest_as(name_or_folder: str | Path, schema: type[M]) -> M:
         return schema.model_validate(fields)
 
 
-def open_bundle(name_or_folder: str | Path, schema: type[M]) -> Bundle[M]:
+def open_bundle(folder: Path, schema: type[M]) -> Bundle[M]:
     """Read a bundle's manifest, and verify each of its files."""
-    manifest = read_manifest_as(name_or_folder, schema)
-    folder = find_bundle(name_or_folder)
+    manifest = read_manifest_as(folder, schema)
     for name in dict.fromkeys([*manifest.networks, *manifest.files]):
         if not (folder / name).is_file() or file_digest(folder / name) != manifest.files.get(name):
             raise InputError(

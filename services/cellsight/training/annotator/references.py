@@ -10,6 +10,8 @@ from scipy import sparse
 
 from cellsight.core.arrays import Array, Bools, Floats
 from cellsight.core.errors import InputError, examples
+from cellsight.core.genes import UNKNOWN as UNKNOWN_SPECIES
+from cellsight.core.genes import species_of
 from cellsight.core.notes import Notes
 from cellsight.ingest.counts.features import describe_features
 from cellsight.ingest.counts.intake import choose_matrix, count_chunks, open_counts
@@ -26,6 +28,7 @@ _PROFILE_COUNTS = 200_000
 _LEAST_LINEAR_RANGE = 55
 _USUAL_LINEAR_RANGE = 250
 _FEWEST_GENES_TO_JUDGE_SCALE = 8000
+_LEAST_SHARE_OF_IDS = 0.95
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Reference:
     labels: Array
     donors: Array
     is_profiles: bool = False
+    is_nuclei: bool = False
 
     def only(self, kept: Bools) -> "Reference":
         if kept.all():
@@ -114,6 +118,21 @@ def _linear(profiles: Floats) -> Floats:
     return np.asarray(candidates[np.argmin(misses)])
 
 
+def _require_gene_names(table_name: str, features: pd.DataFrame) -> None:
+    """In a table without its column of genes, the first type's values would pass for their names."""
+    numbers = pd.to_numeric(features["name"], errors="coerce")
+    if numbers.notna().mean() < 0.5:
+        return
+    # Entrez ids are numbers too, but whole, distinct and of some species.
+    like_ids = (numbers % 1 == 0) & ~numbers.duplicated()
+    if like_ids.mean() < _LEAST_SHARE_OF_IDS or species_of(features) == UNKNOWN_SPECIES:
+        raise InputError(
+            table_name,
+            f"has no gene names: its first column holds numbers like {examples(features['name'])}",
+            "Put the genes' symbols or ids in the first column",
+        )
+
+
 def load_profiles(path: str | Path, *, ignored: Collection[str] = IGNORED_LABELS) -> Reference:
     """A table with a row for each gene, and a column of mean expression for each type."""
     source = pin(path)
@@ -121,6 +140,8 @@ def load_profiles(path: str | Path, *, ignored: Collection[str] = IGNORED_LABELS
     with open_counts(source.name, Path(source.location), notes, genes_in="rows") as matrices:
         table = matrices[0]
         values = sparse.vstack(list(table.chunks(_CHUNK_CELLS))).toarray()
+    features = describe_features(table.features, notes)
+    _require_gene_names(source.name, features)
     types = table.cells.index
     unusable = ~(np.isfinite(values) & (values >= 0)).all(axis=1)
     if unusable.any():
@@ -135,7 +156,7 @@ def load_profiles(path: str | Path, *, ignored: Collection[str] = IGNORED_LABELS
         name=source.name,
         digest=source.digest,
         counts=sparse.csr_array(scaled.astype(np.float32)),
-        features=describe_features(table.features, notes),
+        features=features,
         cells=table.cells,
         labels=types.to_numpy(object),
         donors=np.full(len(types), ""),
