@@ -52,7 +52,7 @@ def _storable_column(column: "pd.Series[Any]") -> Any:
 
 
 def _storable(frame: Any) -> pd.DataFrame:
-    """``frame`` is ``obs`` or ``var``, which anndata's lazy reader leaves on disk."""
+    """``frame`` may still be on disk, where anndata's lazy reader leaves ``obs`` and ``var``."""
     table = frame if isinstance(frame, pd.DataFrame) else frame.to_memory()
     # A slash would start a folder within the file.
     titles = unique_names([str(title).replace("/", "_") for title in table])
@@ -70,6 +70,10 @@ def _write_counts(adata: "AnnData", path: Path) -> None:
     if adata.X is not None:
         parts["X"] = adata.X
     parts["layers"] = {name: layer for name, layer in adata.layers.items() if name is not None}
+    parts["obsm"] = {
+        name: _storable(values) if isinstance(values, pd.DataFrame) else values
+        for name, values in adata.obsm.items()
+    }
     if adata.raw is not None:
         parts["raw"] = {"X": adata.raw.X, "var": _storable(adata.raw.var)}
     with h5py.File(path, "w") as file:

@@ -15,8 +15,8 @@ from cellsight.embedded.dispatch import perform
 from cellsight.embedded.loop import PREFIX, Loop
 from cellsight.embedded.runs import local_runtime
 from cellsight.ingest.counts.intake import choose_matrix, store_counts
-from cellsight.ingest.counts.libraries import is_library
 from cellsight.ingest.counts.matrix import Matrix
+from cellsight.ingest.counts.rows import is_kept_row
 from cellsight.models.annotator.card import ModelCard
 from cellsight.reporting.empty_droplets import with_empty_droplets
 from cellsight.reporting.gathered import Results
@@ -48,7 +48,7 @@ def _ingest(matrices: Sequence[Matrix], task: IngestCounts, work: Workspace) -> 
 
 def _for_each_cell(table: pd.DataFrame, matrix: Matrix) -> pd.DataFrame:
     """``table`` is indexed by a run's rows. What is no cell has none, and gets a blank one here."""
-    is_kept = is_library(matrix.barcodes)
+    is_kept = is_kept_row(matrix.barcodes)
     table = table.set_axis(is_kept.nonzero()[0][table.index])
     return table.reindex(range(len(is_kept))).set_axis(matrix.cells.index)
 

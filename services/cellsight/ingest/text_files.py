@@ -9,7 +9,6 @@ from typing import BinaryIO
 from isal import igzip
 
 from cellsight.core import limits
-from cellsight.core.errors import InputError
 from cellsight.runs.sheet_rows import not_utf8, require_no_nul
 
 _BLOCK_CHARACTERS = 1 << 20
@@ -26,14 +25,8 @@ def is_blank(line: str) -> bool:
     return not line.strip(_SEPARATORS)
 
 
-def require_few_blank_lines(name: str, n_blank: int) -> None:
-    if n_blank > limits.BLANK_LINES:
-        cause = f"has over {limits.BLANK_LINES:,} blank lines"
-        raise InputError(name, cause, "Check that it is the right file")
-
-
 def _text_blocks(name: str, path: Path) -> Iterator[str]:
-    """Pieces of the text that each end where a line does."""
+    """Yields pieces of the text that each end where a line does."""
     with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as file:
         try:
             while block := file.read(_BLOCK_CHARACTERS):
@@ -47,7 +40,7 @@ def _text_blocks(name: str, path: Path) -> Iterator[str]:
 
 
 def line_blocks(name: str, path: Path) -> Iterator[list[str]]:
-    """All lines without their endings, about a megabyte of them at a time."""
+    """Yields all lines without their endings, about a megabyte of them at a time."""
     n_characters = n_lines = n_blank = 0
     for text in _text_blocks(name, path):
         n_characters += len(text)
@@ -56,7 +49,7 @@ def line_blocks(name: str, path: Path) -> Iterator[list[str]]:
         block = text.removesuffix("\n").split("\n")
         n_lines += len(block)
         n_blank += sum(map(is_blank, block))
-        require_few_blank_lines(name, n_blank)
+        limits.require_few_blank_lines(name, n_blank)
         yield block
 
 

@@ -33,15 +33,6 @@ from cellsight.runs.samplesheet_checks import EXPRESSION, GROUP, Line
 from cellsight.runs.sheets import column_key, read_sheet
 from cellsight.runs.sources import pin
 
-__all__ = [
-    "Group",
-    "SampleSheet",
-    "SheetRow",
-    "folder_name",
-    "read_local_sheet",
-    "read_samplesheet",
-]
-
 # The name of the study that `--compare` makes of a sheet without groups.
 ALL_ROWS = "all"
 _LONGEST_NAME = 200
