@@ -165,16 +165,15 @@ def test_stored_counts_keep_exact_totals_and_give_any_rows(tmp_path):
     assert stored.shard(0, np.zeros(0, int)).shape == (0, 3)
 
 
-@pytest.mark.parametrize("compress", [False, True])
-def test_counts_reach_the_h5ad_whole_wherever_shards_and_chunks_end(tmp_path, compress):
+def test_counts_reach_the_h5ad_whole_wherever_shards_and_chunks_end(tmp_path):
     counts = sparse.csr_array(np.random.default_rng(0).integers(1, 9, (640, 1024)), dtype="f4")
     # 128 rows fill a chunk: shards end on its edge, inside it and several chunks on, or are empty.
     shards = (counts[a:b] for a, b in pairwise([0, 128, 130, 130, 140, 600, 640]))
     with h5py.File(tmp_path / "x.h5", "w") as root:
-        write_counts(root, shards, counts.shape, compress=compress)
+        write_counts(root, shards, counts.shape)
     with h5py.File(tmp_path / "x.h5") as root:
         np.testing.assert_array_equal(read_elem(root["X"]).toarray(), counts.toarray())
-    assert ((tmp_path / "x.h5").stat().st_size < 2 * counts.nnz) == compress
+    assert (tmp_path / "x.h5").stat().st_size < 2 * counts.nnz
 
 
 def test_a_task_that_refuses_its_input_leaves_none_of_the_files_that_it_sent(tmp_path):

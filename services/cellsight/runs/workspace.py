@@ -37,8 +37,6 @@ class Runtime:
     inference: Inference
     fetch: Callable[[Source, Path], Path]
     scratch: Path
-    # Compressed counts take a quarter of the room, which pays where results cross a network.
-    compresses: bool = False
     # A value that changes when a source does, for a `fetch` that gives the user's file and no copy.
     stamp: Callable[[Source], object] = lambda _: None
 

@@ -52,7 +52,7 @@ def _runtime(settings: ClusterSettings, stage: str, scratch: Path) -> Runtime:
         from cellsight.cluster.adapters.triton import TritonInference
 
         inference = TritonInference(settings, owner_of_bundle, store.check)
-    return Runtime(store, inference, fetch, scratch, compresses=True)
+    return Runtime(store, inference, fetch, scratch)
 
 
 def _answer(runtime: Runtime, prefix: str, task: bytes) -> bytes | Exception:
