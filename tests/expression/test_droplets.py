@@ -10,8 +10,10 @@ from scipy import sparse
 from sklearn.metrics import average_precision_score
 
 import cellsight
-from cellsight.expression.droplets import verdicts
+from cellsight.expression.droplets import lane_scores, verdicts
 from cellsight.expression.droplets.classifier import fit_classifier
+from cellsight.expression.droplets.lane_scores import combined_chances
+from cellsight.expression.droplets.soup import soup_per_droplet
 from cellsight.numerics.neighbours import nearest
 from tests.samples import saved
 from tests.simulated_studies import droplets, mixture
@@ -32,7 +34,7 @@ def run(cells, folder, **options):
 
 
 def test_doublets_are_called_also_beyond_the_fitted_cells(tmp_path, monkeypatch):
-    monkeypatch.setattr(verdicts, "MOST_FITTED", 450)
+    monkeypatch.setattr(lane_scores, "MOST_FITTED", 450)
     result = run(with_doublets(750, 45), tmp_path, annotator="pbmc")
     cells = result.cells()
     called = cells["occupancy"] == "Doublet"
@@ -45,6 +47,15 @@ def test_doublets_are_called_also_beyond_the_fitted_cells(tmp_path, monkeypatch)
     assert quality["doublet_rates"]["s"]["expected"] == 0.006
     assert quality["doublet_rates"]["s"]["fitted"] == pytest.approx(0.06, abs=0.025)
     assert result.record["not_assessed"] == []
+
+
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_the_soup_is_told_from_the_types(share):
+    lineages = mixture(600)
+    own = 1000 * np.repeat(np.eye(3), 50, axis=1)[pd.factorize(lineages)[0]] / 50
+    cells = np.random.default_rng(0).poisson((1 - share) * own + share * own.mean(axis=0))
+    assert soup_per_droplet(cells, lineages).sum() == pytest.approx(1000 * share, abs=10)
+    assert not soup_per_droplet(cells, np.full(600, "B")).any()
 
 
 def test_the_rate_is_a_prior_and_no_quota(tmp_path):
@@ -77,6 +88,7 @@ def test_doubtful_calls_ask_for_review():
             "occupancy": [""] * 6 + ["Doublet"],
             "occupancy_confidence": [np.nan] * 6 + [1],
             "needs_review": "",
+            "doublet_score": np.nan,
         }
     )
     called = verdicts.with_doublet_calls(cells, np.array([0.1, 0.4, 0.7, 0.9, np.nan, 0.7, 0.1]))
@@ -94,26 +106,38 @@ def test_doubtful_calls_ask_for_review():
     assert called["occupancy_confidence"].tolist() == pytest.approx(expected, nan_ok=True)
 
 
-@pytest.mark.parametrize("rate", [0.05, 0.2])
+@pytest.mark.parametrize("rate", [0.08, 0.2])
 def test_the_classifier_recovers_the_rate_and_its_chances_hold(rate):
     rng = np.random.default_rng(0)
     is_doublet = rng.random(8000) < rate
-    real = rng.normal(size=(8000, 2)) + 2 * is_doublet[:, None]
-    classifier = fit_classifier(real, rng.normal(2, size=(8000, 2)), np.ones(2, bool), 0.02)
-    chances = classifier.probabilities(real)
+    # A tenth of the doublets, real or artificial, look like singlets.
+    signs = 2 * (rng.random((2, 8000, 1)) < 0.9)
+    real = rng.normal(signs[0] * is_doublet[:, None], size=(8000, 2))
+    classifier = fit_classifier(real, rng.normal(signs[1], size=(8000, 2)), np.ones(2, bool), 0.02)
+    chances = combined_chances(classifier.evidence(real), classifier.rate, np.nan)
     assert classifier.rate == pytest.approx(rate, rel=0.2)
     doubtful = (chances > 0.3) & (chances < 0.9)
     # Where there are more doublets than the weights were fitted for, the chances err low.
     assert -0.05 < is_doublet[doubtful].mean() - chances[doubtful].mean() < 0.15
 
 
-def test_a_sample_of_100_is_assessed_and_a_smaller_one_is_said_not_to_be(cli, tmp_path):
+def test_a_lane_of_100_is_assessed_and_a_smaller_one_is_said_not_to_be(cli, tmp_path):
     cells = droplets(mixture(199))
     samples = pd.DataFrame({"sample": ["large"] * 100 + ["small"] * 99}, cells.obs_names)
     samples.to_csv(tmp_path / "m.csv")
     counts = saved(cells, tmp_path / "s.h5ad")
     out = tmp_path / "out"
-    ended = cli("run", "--counts", counts, "--metadata", tmp_path / "m.csv", "--out", out)
+    ended = cli(
+        "run",
+        "--counts",
+        counts,
+        "--metadata",
+        tmp_path / "m.csv",
+        "--lane-key",
+        "sample",
+        "--out",
+        out,
+    )
     assert (
         pd.read_csv(out / "cells.csv")["occupancy"].notna().tolist() == [True] * 100 + [False] * 99
     )

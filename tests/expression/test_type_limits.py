@@ -8,18 +8,19 @@ from scipy import sparse
 
 import cellsight
 from cellsight.core.notes import Notes
-from cellsight.core.qc_limits import Limits
+from cellsight.core.qc_limits import Limits, fitted_max_mito
 from cellsight.expression.labelled import labelled
 from cellsight.models.annotator.card import CellType, ModelCard
 
-TYPES = [CellType(name=name) for name in ("Platelet", "Monocyte", "B", "Leukocyte")]
+TYPES = [CellType(name=name) for name in ("Platelet", "Leukocyte")]
+TYPES += [CellType(name=name, parent="Leukocyte") for name in ("Monocyte", "B", "T")]
 CARD = ModelCard(name="", description="", preset="", species="", classes=[], types=TYPES)
 
 
 def results(rows, fixed=None):
     """``rows`` have the columns of both the assessed cells and their labels."""
     table = pd.DataFrame(rows).assign(matrix_row=lambda t: range(len(t)), unknown_because="")
-    cells = table.filter(["matrix_row", "qc", "pct_mito", "qc_group"])
+    cells = table.filter(["matrix_row", "qc", "pct_mito", "n_genes", "qc_group"])
     cells = cells.assign(occupancy="", reviewed_by="", needs_review="")
     labels = table.assign(confidence=0.9, cell_type_confidence=0.9)
     return labelled(cells, labels, np.array([], int), CARD, fixed or Limits(), Notes())
@@ -28,7 +29,7 @@ def results(rows, fixed=None):
 def cell(kind, pct_mito, **others):
     qc = "high_mito" if pct_mito > 15 else "pass"
     usual = {"best_guess": kind, "cell_type": kind, "qc_group": 0, "small_by_nature": False}
-    return usual | {"qc": qc, "pct_mito": pct_mito} | others
+    return usual | {"qc": qc, "pct_mito": pct_mito, "n_genes": 3000} | others
 
 
 MONOCYTES = [cell("Monocyte", percent) for percent in np.linspace(20, 30, 30)]
@@ -39,12 +40,56 @@ B_CELLS = [cell("B", percent) for percent in np.linspace(2, 6, 100)]
 def test_a_type_that_is_small_by_nature_passes_only_the_adaptive_limit(min_genes):
     faults = ["low_genes", "low_genes", "low_genes;high_mito"]
     rows = [
-        cell("Platelet", 0, qc=qc, small_by_nature=is_small)
+        cell("Platelet", 0, qc=qc, n_genes=100, small_by_nature=is_small)
         for qc, is_small in zip(faults, [True, False, True], strict=True)
     ]
     table = results(rows, Limits(min_genes=min_genes))
     assert list(table["qc"]) == ["low_genes" if min_genes else "pass", *faults[1:]]
     assert list(table["cell_type"]) == ["" if min_genes else "Platelet", "", ""]
+
+
+def small(kind, n_genes=600, **others):
+    return cell(kind, 2, **{"qc": "low_genes", "n_genes": n_genes} | others)
+
+
+@pytest.mark.parametrize("n_cells", [1, 12, 120])
+def test_small_cells_of_a_known_type_pass_among_large_ones(n_cells):
+    rows = [small("T")] * n_cells + B_CELLS
+    assert set(results(rows)["qc"]) == {"pass"}
+    assert list(results(rows, Limits(min_genes=1000))["qc"][:n_cells]) == ["low_genes"] * n_cells
+
+
+@pytest.mark.parametrize(
+    "debris",
+    [
+        small("B"),
+        small("T", n_genes=150),
+        small("T", cell_type="Leukocyte"),
+        small("T", cell_type="Unknown"),
+        small("T", qc="low_genes;high_mito"),
+    ],
+)
+def test_small_cells_admit_no_debris(debris):
+    assert results([debris, *[small("T", 400)] * 12, *B_CELLS])["qc"][0] == debris["qc"]
+
+
+@pytest.mark.parametrize(("median", "limit"), [(0, 5), (0.3, 5), (1, 10), (2, 15), (6, 15)])
+def test_nuclei_get_a_mitochondrial_limit_of_their_own(median, limit):
+    assert fitted_max_mito(median * np.linspace(0.8, 1.2, 101)) == limit
+
+
+def test_real_t_cells_pass_among_a_tumours_cells_and_its_fragments_fail(data):
+    tumour = anndata.read_h5ad(data / "studies/gao2021_breast_tumour.h5ad")
+    tumour = tumour[np.argsort(-tumour.X.sum(axis=1).A1)[:100]]
+    blood = anndata.read_h5ad(data / "counts/pbmc3k.h5ad")
+    t_cells = blood[blood.obs["cell_type"] == "CD4 T"][:25]
+    fragments = tumour[:10].copy()
+    fragments.X.data = np.random.default_rng(0).binomial(fragments.X.data.astype(int), 0.015)
+    fragments.X.eliminate_zeros()
+    cells = anndata.concat([t_cells, fragments, tumour], index_unique="-")
+    qc = cellsight.annotate(cells, annotator="atlas")["qc"]
+    assert set(qc[:25]) == {"pass"}
+    assert qc[25:35].str.contains("low_genes").all()
 
 
 def test_a_lineage_is_judged_by_its_own_mitochondrial_share():

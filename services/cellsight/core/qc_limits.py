@@ -1,4 +1,4 @@
-"""The limits of library QC, which follow the sample unless the user fixes them."""
+"""The limits of QC, which follow the sample unless the user fixes them."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from cellsight.core.arrays import Floats
 
-# Fewer libraries give no reliable median and MAD, and get only the two loose limits below.
+# Fewer cells give no reliable median and MAD, and get only the two loose limits below.
 FEWEST_TO_ADAPT = 20
 _FEWEST_GENES = 10
 _LOOSE_MITO_PERCENT = 50.0
@@ -15,9 +15,13 @@ _LOOSE_MITO_PERCENT = 50.0
 _MADS = 3 * 1.4826
 # However alike a sample's cells are, these never count as outliers: small cell types differ as much
 # in their genes, and 15% is the scDeepInsight paper's limit.
-_LEAST_GENE_FOLD = 3.0
+LEAST_GENE_FOLD = 3.0
 _LEAST_MITO_PERCENT = 15.0
 _MOST_MITO_PERCENT = 80.0
+# Clean nuclei have next to no mitochondrial RNA, so a tenth of it means cytoplasm or debris. Where
+# the median is that low, the least limit is this many times the median, down to the usual 5%.
+_NUCLEI_FOLD = 10
+_LEAST_MITO_PERCENT_OF_NUCLEI = 5.0
 
 
 @dataclass(frozen=True)
@@ -28,27 +32,29 @@ class Limits:
 
 
 def _outlier_distance(values: Floats) -> float:
-    """How far from the median an outlier lies."""
+    """Return how far from the median an outlier lies."""
     return float(_MADS * np.median(np.abs(values - np.median(values))))
 
 
 def _min_genes(n_genes: Floats) -> int:
     logged = np.log(n_genes)
-    below = max(_outlier_distance(logged), np.log(_LEAST_GENE_FOLD))
+    below = max(_outlier_distance(logged), np.log(LEAST_GENE_FOLD))
     return max(int(np.exp(np.median(logged) - below)), _FEWEST_GENES)
 
 
 def fitted_max_mito(percents: Floats) -> float:
-    """The mitochondrial percentage above which a library is an outlier among these."""
+    """Return the mitochondrial percentage above which a cell is an outlier among these."""
     percents = percents[~np.isnan(percents)]
     if not len(percents):
         return _LOOSE_MITO_PERCENT
-    limit = np.median(percents) + _outlier_distance(percents)
-    return round(float(np.clip(limit, _LEAST_MITO_PERCENT, _MOST_MITO_PERCENT)), 1)
+    median = np.median(percents)
+    least = np.clip(_NUCLEI_FOLD * median, _LEAST_MITO_PERCENT_OF_NUCLEI, _LEAST_MITO_PERCENT)
+    limit = median + _outlier_distance(percents)
+    return round(float(np.clip(limit, least, _MOST_MITO_PERCENT)), 1)
 
 
 def adapt_limits(typical: pd.DataFrame, fixed: Limits) -> Limits:
-    """Outliers among ``typical``, the sample's libraries that are thought to hold one cell."""
+    """Fit the limits that aren't ``fixed`` to ``typical``, the rows that are thought to hold one cell."""
     min_genes = _FEWEST_GENES
     max_mito = _LOOSE_MITO_PERCENT
     if len(typical) >= FEWEST_TO_ADAPT:

@@ -7,6 +7,7 @@ from cellsight.core.qc_limits import Limits
 from cellsight.expression.corrections import corrected
 from cellsight.expression.droplets.verdicts import with_doublet_calls
 from cellsight.expression.labelled import labelled
+from cellsight.expression.pools.verdicts import with_unassigned
 from cellsight.expression.populations import with_populations
 from cellsight.expression.reviewed import with_calls
 from cellsight.runs.artifacts.cells import CELLS, DOUBLET_CHANCES
@@ -21,7 +22,7 @@ from cellsight.v1.tasks_pb2 import FinishCells, RunOutputs
 
 
 def _own_reviews(task: FinishCells, work: Workspace) -> Reviews:
-    """The decisions that are about this run's present inputs."""
+    """Keep the decisions that are about this run's present inputs."""
     if not task.HasField("reviews"):
         return Reviews()
     reviews = parse_reviews(task.reviews.name, work.source(task.reviews).read_bytes())
@@ -48,14 +49,18 @@ def finish_cells(task: FinishCells, work: Workspace) -> None:
     inputs, options = task.inputs, work.options
     reviews = _own_reviews(task, work)
     card = card_of(inputs, work)
+    # A study has a card and no plan: its cells come with their members' types.
+    has_plan = inputs.HasField("plan")
+    two_types = (
+        np.load(work.file(inputs.plan, TWO_TYPES)) if card and has_plan else np.empty(0, int)
+    )
 
     cells = _with_doublets(read_table(work.file(inputs.cells, CELLS)), inputs, work)
     if calls := reviews.calls_in_force():
-        cells = with_calls(cells, calls)
-    # A study has a card and no plan: its cells come with their members' types.
-    if card and inputs.HasField("plan"):
+        cells = with_calls(cells, calls, task.sites_subject, two_types)
+    cells = with_unassigned(cells)
+    if card and has_plan:
         labels = read_labels(work.folder(inputs.labels))
-        two_types = np.load(work.file(inputs.plan, TWO_TYPES))
         fixed = Limits(options.min_genes, options.max_genes, options.max_mito)
         cells = labelled(cells, labels, two_types, card, fixed, work.notes)
     cells = corrected(with_blanks(cells), reviews, card, work.notes)

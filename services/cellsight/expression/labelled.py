@@ -6,6 +6,7 @@ from cellsight.core.arrays import Ints
 from cellsight.core.chip.sites import SINGLET
 from cellsight.core.notes import Notes
 from cellsight.core.qc_limits import Limits
+from cellsight.expression.chips.review import TWO_TYPES
 from cellsight.expression.type_limits import qc_by_type
 from cellsight.models.annotator.card import ModelCard
 from cellsight.models.annotator.protocol import UNKNOWN
@@ -14,11 +15,11 @@ from cellsight.runs.columns import with_blanks
 
 
 def _doubts(cells: pd.DataFrame, two_types: Ints) -> "pd.Series[str]":
-    """``needs_review``, with a reason added for unreviewed singlets that look like two types."""
+    """Return ``needs_review``, with a reason added for unreviewed singlets that look like two types."""
     mixed = cells["matrix_row"].isin(two_types)
     mixed &= (cells["occupancy"] == SINGLET) & (cells["reviewed_by"] == "")
     doubts = cells["needs_review"].copy()
-    doubts[mixed] = (doubts[mixed] + ";two types' markers").str.lstrip(";")
+    doubts[mixed] = (doubts[mixed] + f";{TWO_TYPES}").str.lstrip(";")
     return doubts
 
 
@@ -30,7 +31,7 @@ def labelled(
     fixed: Limits,
     notes: Notes,
 ) -> pd.DataFrame:
-    """``cells`` with their types. ``labels`` and ``two_types`` name rows of the count matrix.
+    """Return ``cells`` with their types. ``labels`` and ``two_types`` name rows of the count matrix.
 
     Their QC allows for their types, but for the limits that the user ``fixed``.
     """

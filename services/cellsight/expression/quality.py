@@ -1,4 +1,4 @@
-"""The reasons for which libraries fail QC."""
+"""The reasons for which rows fail QC."""
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,8 @@ from cellsight.core.qc_limits import Limits
 from cellsight.runs.artifacts.cells import HIGH_MITO, LOW_GENES
 
 
-def library_faults(metrics: pd.DataFrame, limits: Limits) -> dict[str, Bools]:
-    """For each reason, (libraries,): which rows of ``metrics`` are beyond its limit."""
+def count_faults(metrics: pd.DataFrame, limits: Limits) -> dict[str, Bools]:
+    """Mark, for each reason, which rows of ``metrics`` are beyond its limit."""
     n_genes = metrics["n_genes"].to_numpy(float)
     pct_mito = metrics["pct_mito"].to_numpy(float)
     return {

@@ -1,4 +1,4 @@
-"""What a library's shares of human and mouse counts say about it."""
+"""What a row's shares of human and mouse counts say about it."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from cellsight.runs.artifacts.counts import SPECIES_SHARES, StoredCounts
 
 # Macosko et al. 2015 took a droplet for one species' if over this much of it was.
 _PURE_PERCENT = 90
-# With fewer counts, one or two stray molecules would make a library mixed.
+# With fewer counts, one or two stray molecules would make a droplet mixed.
 _FEWEST_COUNTS = 100
 
 
@@ -40,7 +40,7 @@ def _has_shares(cells: pd.DataFrame) -> bool:
 
 
 def call_mixed_doublets(cells: pd.DataFrame, verdicts: Verdicts, notes: Notes) -> None:
-    """A library of two species held two cells, whatever else is known of it."""
+    """A droplet of two species held two cells, whatever else is known of it."""
     if not _has_shares(cells):
         return
     species = pure_species(cells)
@@ -53,7 +53,7 @@ def call_mixed_doublets(cells: pd.DataFrame, verdicts: Verdicts, notes: Notes) -
 
 
 def species_faults(cells: pd.DataFrame, counts: StoredCounts | None) -> dict[str, Bools]:
-    """Where one genome was chosen, the libraries of the other, whose few counts are stray RNA."""
+    """Where one genome was chosen, the cells of the other, whose few counts are stray RNA."""
     if counts is None or not _has_shares(cells):
         return {}
     counted = set(counts.genes.loc[counts.genes["is_gene"], "species"])
@@ -72,7 +72,7 @@ def species_to_label(sample: Sample, counts: StoredCounts) -> str:
 def for_one_species(
     sample: Sample, species: str, counts: StoredCounts, notes: Notes
 ) -> tuple[Sample, Bools]:
-    """What a model for ``species`` may see of the sample, and which libraries it may label."""
+    """What a model for ``species`` may see of the sample, and which cells it may label."""
     if not _has_shares(counts.obs) or species not in SPECIES_SHARES:
         return sample, np.ones(len(counts.obs), bool)
     is_of_another = ~np.isin(pure_species(counts.obs), [species, ""])

@@ -1,4 +1,4 @@
-"""What each library is thought to have held, on a chip or in a droplet."""
+"""What each row is thought to have held, on a chip or in a droplet."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,9 @@ from cellsight.core.arrays import Array, Bools, Floats
 from cellsight.core.chip.sites import CALLS
 from cellsight.core.notes import Notes
 from cellsight.runs.record_notes import WHY_NO_DOUBLET_CALLS
+
+# Excluding a real cell can lose a rare type, so a droplet's call asks for odds of two to one.
+DOUBLET_ABOVE = 2 / 3
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Verdicts:
 
 
 def note_unassessed(notes: Notes, causes: set[str]) -> None:
-    """Record why expression says nothing of some libraries' doublets. A blank is no cause."""
+    """Record why expression says nothing of some rows' doublets. A blank is no cause."""
     if known := sorted(causes - {""}):
         notes.decisions[WHY_NO_DOUBLET_CALLS] = known
         notes.decisions["expression_doublets"] = "cannot assess: " + "; ".join(known)

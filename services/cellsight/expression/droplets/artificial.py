@@ -1,4 +1,4 @@
-"""Artificial doublets: the summed counts of random pairs of a library's cells."""
+"""Artificial doublets: the summed counts of random pairs of a lane's cells."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Pairs:
 
 
 def artificial_doublets(counts: Floats, n_pairs: int) -> Pairs:
-    """From ``counts`` (cells, genes), with a fixed seed."""
+    """Make them from ``counts`` (cells, genes), with a fixed seed."""
     rng = np.random.default_rng(0)
     n_cells = len(counts)
     first = np.arange(n_pairs) % n_cells

@@ -6,8 +6,10 @@ singlet, then real cells outnumber artificial doublets there by
 
     (cells / pairs) * (rate + (1 - rate) * exp(-s)).
 
-We take ``s`` to be linear in the features and fit it to that, so the real doublets don't count
-against the classifier. The rate then follows from the cells' ``s`` and from its prior.
+Some doublets look just like singlets, since one cell is tiny or both are alike. So ``exp(s)`` is
+their share plus the exponential of a linear function of the features, which they then don't
+flatten. We fit that function to the ratio above, so the real doublets don't count against it either.
+The rate then follows from the cells' ``s`` and from its prior.
 """
 
 from dataclasses import dataclass
@@ -17,16 +19,23 @@ from scipy import optimize, special
 
 from cellsight.core.arrays import Bools, Floats
 
-# The ridge penalty on the weights of standardised features. Up to 2, calls hardly change.
-_PENALTY = 0.5
-# The weights are fitted as if at least this share were doublets. At the share that a small library
+# The ridge penalties on the weights of standardised features: of the signs of a doublet, and of
+# the others, in which artificial doublets also differ from real ones.
+_PENALTY_ON_SIGNS = 0.5
+_PENALTY_ON_OTHERS = 3.0
+_UNSEEN_SHARE = 0.1
+# The weights are fitted as if at least this share were doublets. At the share that a small lane
 # expects, its real doublets would be taken for a rare type.
-_LEAST_ASSUMED_RATE = 0.05
-# A library that shows this many times the assumed share is fitted again at its own.
+_LEAST_ASSUMED_RATE = 0.08
+# A lane that shows this many times the assumed share is fitted again at its own.
 _OVERLOADED = 1.7
 # Of the rate's logarithm: two times in three, the rate lies within a factor of e of the expected.
 _PRIOR_SPREAD = 1.0
 _RATES = np.geomspace(1e-4, 0.5, 200)
+
+
+def _evidence(linear: Floats) -> Floats:
+    return np.asarray(np.logaddexp(np.log(_UNSEEN_SHARE), linear))
 
 
 @dataclass(frozen=True)
@@ -37,37 +46,39 @@ class DoubletClassifier:
     intercept: float
     rate: float
 
-    def probabilities(self, features: Floats) -> Floats:
-        """(cells,): the chance that each row of ``features`` (cells, features) is a doublet."""
-        log_odds = features @ self.weights + self.intercept + special.logit(self.rate)
-        return np.asarray(special.expit(log_odds))
+    def evidence(self, features: Floats) -> Floats:
+        """Return ``s`` (cells,) for ``features`` (cells, features)."""
+        return _evidence(features @ self.weights + self.intercept)
 
 
 def _log_mixture(evidence: Floats, rate: float) -> Floats:
-    """How much likelier the features are for a real cell than for a doublet."""
+    """Return the log of how much likelier the features are for a real cell than for a doublet."""
     return np.asarray(np.logaddexp(np.log(rate), np.log1p(-rate) - evidence))
 
 
 def _fit_weights(
     real: Floats, artificial: Floats, only_raise: Bools, rate: float
 ) -> tuple[Floats, float]:
-    """The weights (features,) and the intercept of ``s``."""
+    """Fit the weights (features,) and the intercept of the linear function."""
     features = np.vstack([real, artificial], dtype=np.float64)
     is_real = np.arange(len(features)) < len(real)
     centre = features.mean(axis=0)
     spread = np.maximum(features.std(axis=0), 1e-6)
     features = (features - centre) / spread
     log_imbalance = np.log(len(real) / len(artificial))
+    penalty = np.where(only_raise, _PENALTY_ON_SIGNS, _PENALTY_ON_OTHERS)
 
     def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
         intercept, weights = parameters[0], parameters[1:]
-        evidence = features @ weights + intercept
+        linear = features @ weights + intercept
+        evidence = _evidence(linear)
         log_odds_real = log_imbalance + _log_mixture(evidence, rate)
         loss = np.logaddexp(0, log_odds_real).sum() - log_odds_real[is_real].sum()
         is_singlet = special.expit(-evidence - special.logit(rate))
         by_evidence = (is_real - special.expit(log_odds_real)) * is_singlet
-        gradient = np.append(by_evidence.sum(), by_evidence @ features + _PENALTY * weights)
-        return loss + _PENALTY * weights @ weights / 2, gradient
+        by_linear = by_evidence * np.exp(linear - evidence)
+        gradient = np.append(by_linear.sum(), by_linear @ features + penalty * weights)
+        return loss + (penalty * weights) @ weights / 2, gradient
 
     lowest = np.append(-np.inf, np.where(only_raise, 0, -np.inf))
     best = optimize.minimize(
@@ -86,7 +97,7 @@ def _likeliest_rate(evidence: Floats, expected_rate: float) -> float:
 def fit_classifier(
     real: Floats, artificial: Floats, only_raise: Bools, expected_rate: float
 ) -> DoubletClassifier:
-    """From the features of the cells (cells, features) and of the pairs (pairs, features).
+    """Fit it to the features of the cells (cells, features) and of the pairs (pairs, features).
 
     ``only_raise`` (features,) marks those that are signs of a doublet. Set against each other, they
     could tell real doublets from artificial ones, so none may have a negative weight.
@@ -94,7 +105,7 @@ def fit_classifier(
     assumed = max(expected_rate, _LEAST_ASSUMED_RATE)
     while True:
         weights, intercept = _fit_weights(real, artificial, only_raise, assumed)
-        rate = _likeliest_rate(real @ weights + intercept, expected_rate)
+        rate = _likeliest_rate(_evidence(real @ weights + intercept), expected_rate)
         if rate <= _OVERLOADED * assumed:
             return DoubletClassifier(weights, intercept, rate)
         assumed = rate

@@ -1,6 +1,6 @@
 """Three kinds of evidence that a droplet held two cells.
 
-Each is fitted on one library, and then measures any droplets, real or artificial, from their
+Each is fitted on one lane, and then measures any droplets, real or artificial, from their
 ``counts`` (droplets, genes). Each gives an array of (droplets, features), in which more is
 always more like a doublet.
 """
@@ -112,7 +112,7 @@ class Neighbourhoods:
 
 
 class ExclusiveGenes:
-    """How many pairs of genes a droplet has that the library's cells seldom have together."""
+    """How many pairs of genes a droplet has that the lane's cells seldom have together."""
 
     def __init__(self, cells: Floats) -> None:
         detected = (cells > 0).mean(axis=0)
@@ -135,7 +135,7 @@ class ExclusiveGenes:
 
 
 class TypeMixtures:
-    """How much better two of the library's types explain a droplet than one, and its size for its type.
+    """How much better two of the lane's types explain a droplet than one, and its size for its type.
 
     With fewer than two types, there are no features.
     """

@@ -1,36 +1,45 @@
-"""The chance that each droplet of one library held two cells."""
+"""The evidence that each droplet of one lane held two cells."""
 
 import numpy as np
 from scipy import sparse
 
-from cellsight.core.arrays import Array, Floats, Ints
+from cellsight.core.arrays import Array, Bools, Floats, Ints
 from cellsight.expression.droplets.artificial import artificial_doublets
 from cellsight.expression.droplets.classifier import fit_classifier
 from cellsight.expression.droplets.evidence import ExclusiveGenes, Neighbourhoods, TypeMixtures
+from cellsight.expression.droplets.soup import with_one_soup
 from cellsight.numerics.normalising import log_normalised
 from cellsight.numerics.variable_genes import variable_genes
 
 _GENES = 1000
-# There is a pair for each cell. A small library gets more, up to a limit for each of its cells.
+# There is a pair for each cell. A small lane gets more, up to a limit for each of its cells.
 _FEWEST_PAIRS = 3000
 _MOST_PAIRS_PER_CELL = 6
 _FEWEST_GENES = 30
+# With fewer pairs of two types than this, the classifier learns from all pairs.
+_FEWEST_TELLING_PAIRS = 300
 
 
 def can_fit(counts: sparse.csr_array) -> bool:
-    """Whether ``counts`` (cells, genes) has enough expressed genes."""
+    """Say whether ``counts`` (cells, genes) has enough expressed genes."""
     return int(np.count_nonzero(counts.sum(axis=0))) >= _FEWEST_GENES
 
 
+def _telling(parents: Ints, types: Array) -> Bools:
+    """Mark the pairs (pairs,) of two types. Those of one would teach that large cells are doublets."""
+    differ = types[parents[:, 0]] != types[parents[:, 1]]
+    return np.asarray(differ | (differ.sum() < _FEWEST_TELLING_PAIRS))
+
+
 class DoubletModel:
-    """Fitted on ``counts`` (cells, genes) and their ``types`` (cells,), which may be blank.
+    """It is fitted on ``counts`` (cells, genes) and their ``types`` (cells,), which may be blank.
 
     Attributes
     ----------
     fitted
-        (cells,): the chance that each of those cells is a doublet.
+        (cells,): the log of how much likelier each of those cells' counts are for a doublet.
     rate
-        The share of doublets that the library shows, with those that can't be told from singlets.
+        The share of doublets that the lane shows, with those that can't be told from singlets.
     used_types
         Whether the types were evidence.
     """
@@ -40,7 +49,7 @@ class DoubletModel:
         self._genes = variable_genes([log_normalised(counts, scale=usual_size)], _GENES)
         cells = counts[:, self._genes].toarray()
         n_pairs = min(max(len(cells), _FEWEST_PAIRS), _MOST_PAIRS_PER_CELL * len(cells))
-        pairs = artificial_doublets(cells, n_pairs)
+        pairs = with_one_soup(artificial_doublets(cells, n_pairs), cells, types)
         self._neighbourhoods = Neighbourhoods(cells, pairs)
         self._exclusive_genes = ExclusiveGenes(cells)
         self._type_mixtures = TypeMixtures(cells, types)
@@ -49,13 +58,15 @@ class DoubletModel:
         real = self._features(cells, self._neighbourhoods.cells, own_rows)
         artificial = self._features(pairs.counts, self._neighbourhoods.pairs, pairs.parents)
         is_evidence = np.arange(real.shape[1]) >= self._neighbourhoods.cells.shape[1]
-        self._classifier = fit_classifier(real, artificial, is_evidence, expected_rate)
-        self.fitted = self._classifier.probabilities(real)
+        self._classifier = fit_classifier(
+            real, artificial[_telling(pairs.parents, types)], is_evidence, expected_rate
+        )
+        self.fitted = self._classifier.evidence(real)
         self.rate = self._classifier.rate
         self.used_types = self._type_mixtures.n_types >= 2
 
     def _features(self, counts: Floats, points: Floats, parents: Ints) -> Floats:
-        """(droplets, features): each one's place, and then the evidence."""
+        """Return (droplets, features): each one's place, and then the evidence."""
         return np.hstack(
             [
                 points,
@@ -65,9 +76,9 @@ class DoubletModel:
             ]
         )
 
-    def probabilities(self, counts: sparse.csr_array) -> Floats:
-        """(cells,), for ``counts`` (cells, genes) of the library's cells that weren't fitted."""
+    def evidence(self, counts: sparse.csr_array) -> Floats:
+        """Return (cells,) as in ``fitted``, for ``counts`` (cells, genes) that weren't fitted."""
         cells = counts[:, self._genes].toarray()
         no_parents = np.full((len(cells), 1), -1)
         features = self._features(cells, self._neighbourhoods.place(cells), no_parents)
-        return self._classifier.probabilities(features)
+        return self._classifier.evidence(features)

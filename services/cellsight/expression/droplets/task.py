@@ -4,28 +4,35 @@ It comes after the labels, so that the cell types are evidence, and the labels d
 """
 
 import numpy as np
+import pandas as pd
 
-from cellsight.core.arrays import Array
-from cellsight.expression.assess import counts_are_umis, libraries_of
+from cellsight.core.notes import Notes
+from cellsight.core.qc_limits import Limits
+from cellsight.expression.assess import counts_are_umis
 from cellsight.expression.chips.verdicts import has_sites
+from cellsight.expression.type_limits import qc_by_type
 from cellsight.expression.verdicts import note_unassessed
-from cellsight.runs.artifacts.cells import CELLS, DOUBLET_CHANCES, USER_COLUMNS
+from cellsight.runs.artifacts.cells import CELLS, DOUBLET_CHANCES, PASS
 from cellsight.runs.artifacts.counts import StoredCounts
-from cellsight.runs.artifacts.plan import read_card, read_labels
+from cellsight.runs.artifacts.lanes import LANES, TWO_SAMPLES, Lanes
+from cellsight.runs.artifacts.plan import CARD, read_card, read_labels
 from cellsight.runs.artifacts.tables import read_table
 from cellsight.runs.workspace import Workspace
 from cellsight.v1.tasks_pb2 import ScoreDoublets
 
 
-def _lineages(task: ScoreDoublets, work: Workspace, n_rows: int) -> Array:
-    """(rows,): the broad type of each library's best guess, or blank."""
-    lineages = np.full(n_rows, "", object)
-    if task.HasField("labels"):
-        labels = read_labels(work.folder(task.labels))
-        broad_types = read_card(work.folder(task.labels)).broad_types
+def _droplets(task: ScoreDoublets, work: Workspace, cells: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows that have counts, with the columns that `doublet_chances` needs."""
+    table = cells.reindex(columns=["lane", "sample", TWO_SAMPLES])
+    table = table.assign(lineage="", is_sound=cells["qc"] == PASS)
+    if work.find(task.labels, CARD):
+        card = read_card(work.folder(task.labels))
+        labels = read_labels(work.folder(task.labels)).set_index("matrix_row").reindex(cells.index)
         guesses = labels["best_guess"]
-        lineages[labels["matrix_row"]] = guesses.map(broad_types).fillna(guesses)
-    return lineages
+        table["lineage"] = guesses.map(card.broad_types).fillna(guesses).fillna("")
+        # Small cells among large ones pass only by their type, and are halves of doublets too.
+        table["is_sound"] = qc_by_type(cells, labels, card, Limits(), Notes()) == PASS
+    return table[(cells["n_genes"] > 0) & ~cells["is_empty"]]
 
 
 def score_doublets(task: ScoreDoublets, work: Workspace) -> None:
@@ -41,15 +48,10 @@ def score_doublets(task: ScoreDoublets, work: Workspace) -> None:
         note_unassessed(work.notes, {"the counts are not of UMIs, so these are no droplets"})
         return
     # scipy's optimiser is slow to import, which a run without the analysis is spared.
-    from cellsight.expression.droplets.verdicts import doublet_chances
+    from cellsight.expression.droplets.lane_scores import doublet_chances
 
-    columns = read_table(work.file(task.cells, USER_COLUMNS)).reindex(cells.index)
-    chances = doublet_chances(
-        counts,
-        cells,
-        libraries_of(cells, columns, work.options.batch_key),
-        _lineages(task, work, len(cells)),
-        work.options.doublet_rate,
-        work.notes,
-    )
-    np.save(work.out / DOUBLET_CHANCES, chances)
+    record = Lanes.read(work.file(task.cells, LANES))
+    droplets = _droplets(task, work, cells)
+    found = doublet_chances(counts, droplets, record.lanes, work.options.doublet_rate, work.notes)
+    np.save(work.out / DOUBLET_CHANCES, found.chances)
+    record.model_copy(update={"lanes": found.lanes}).write(work.out)

@@ -11,6 +11,8 @@ CELLS = "cells.table"
 USER_COLUMNS = "columns.table"
 DOUBLET_CHANCES = "doublets.npy"
 PASS = "pass"
+# The fault of a pool's droplet that is of no clear sample.
+UNASSIGNED = "unassigned"
 # The faults for which a cell's type can make allowance.
 LOW_GENES = "low_genes"
 HIGH_MITO = "high_mito"
@@ -21,9 +23,12 @@ NO_QC_GROUP = -1
 
 
 def as_text(column: "pd.Series[Any]") -> "pd.Series[str]":
-    """Values as labels: 3.0 becomes 3, and a missing value a blank."""
+    """Return values as labels: the number 3.0 becomes 3, and a missing value a blank."""
     codes, values = pd.factorize(column)
-    texts = [str(value).removesuffix(".0") for value in values.tolist()]
+    texts = [
+        value if isinstance(value, str) else str(value).removesuffix(".0")
+        for value in values.tolist()
+    ]
     # A missing value has the code -1, and so takes the blank at the end.
     return pd.Series(np.array([*texts, ""], object)[codes], column.index)
 
@@ -31,13 +36,16 @@ def as_text(column: "pd.Series[Any]") -> "pd.Series[str]":
 def user_column(
     option: str, name: str, columns: pd.DataFrame, cells: pd.DataFrame
 ) -> "pd.Series[str]":
-    """The column that an option names, as text: the user's own, or else ``sample``, ``row`` or ``col``."""
-    available = {title: cells[title] for title in ("sample", "row", "col")} | dict(columns.items())
+    """Return the column that an option names, as text. The user's own comes before one of ours."""
+    theirs = {str(title).lower() for title in columns}
+    ours = [title for title in ("sample", "lane", "row", "col") if title in cells]
+    available = {title: cells[title] for title in ours if title == "sample" or title not in theirs}
+    available |= dict(columns.items())
     alike = [title for title in available if str(title).lower() == name.lower()]
     if name not in available and len(alike) != 1:
         raise InputError(
             f"{option} {name}",
-            "is not a column of the counts, --metadata, --columns or the sample sheet",
+            "is not a column of the counts, --metadata, --tags, --columns or the sample sheet",
             f"Choose from {examples(available, 20)}",
         )
     return as_text(available[name if name in available else alike[0]])

@@ -41,13 +41,17 @@ class Tag(_Record):
 
 
 class Pool(_Record):
-    """How the droplets of a lane of several samples were parted, before RNA had its say."""
+    """How the droplets of a lane of several samples were parted, before RNA had its say.
+
+    Anonymous samples are a tool's numbered clusters, whose names mean nothing in another lane.
+    """
 
     by: Demultiplexer
     n_assigned: int
     n_doublets: int
     n_unassigned: int
     tags: list[Tag] = []
+    is_anonymous: bool = False
 
 
 class Lane(_Record):
@@ -70,7 +74,6 @@ class QcGroup(_Record):
     lane: str
     sample: str
     limits: Limits
-    of_nuclei: bool = False
 
 
 class Lanes(_Record):
