@@ -83,7 +83,7 @@ def known_doublets():
         target(f"{study}, average precision over Scrublet's", ours / theirs, least=1.2)
 
 
-def _lineages(data):
+def blood_lineages(data):
     """Blank where the label gives none."""
     if "lineage" in data.obs:
         return data.obs["lineage"].astype(str).replace("unassigned", "").to_numpy()
@@ -111,7 +111,7 @@ def _with_pairs(data, lineages, seed):
 def summed_pairs():
     for name in PBMC:
         data = read(name)
-        lineages = _lineages(data)
+        lineages = blood_lineages(data)
         n_draws = int(np.ceil(_FEWEST_PAIRS / (0.05 * data.n_obs)))
         cells = pd.concat(_with_pairs(data, lineages, seed) for seed in range(100, 100 + n_draws))
         share = 100 * (cells["occupancy"] == "Doublet").groupby(cells["kind"]).mean()
