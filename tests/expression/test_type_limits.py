@@ -87,6 +87,7 @@ def test_real_t_cells_pass_among_a_tumours_cells_and_its_fragments_fail(data):
     fragments.X.data = np.random.default_rng(0).binomial(fragments.X.data.astype(int), 0.015)
     fragments.X.eliminate_zeros()
     cells = anndata.concat([t_cells, fragments, tumour], index_unique="-")
+    cells.obs_names = [f"cell{number}" for number in range(cells.n_obs)]
     qc = cellsight.annotate(cells, annotator="atlas")["qc"]
     assert set(qc[:25]) == {"pass"}
     assert qc[25:35].str.contains("low_genes").all()
