@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cellsight.analysis.compared_cells import ComparedCells
-from cellsight.analysis.statistics import Effects, adjusted, moderated_effects
+from cellsight.analysis.statistics import Effects, adjusted, moderated_effects, residual_variances
 from cellsight.core.arrays import Bools, Floats
 from cellsight.models.annotator.protocol import UNKNOWN
 from cellsight.runs.design import Contrast
@@ -13,6 +13,11 @@ from cellsight.runs.design_model import UNIT
 # Depth alone moves a share's odds by up to this power of the ratio of the depths: by 1.19 times at
 # half the depth, and by 1.41 at a quarter. A change is tested for being larger than that.
 DEPTH_DRIFT = 0.25
+# The variance of the logits that all types share is looked for among these.
+_SHARED_VARIANCES = np.geomspace(1e-3, 10, 200)
+# Only a few types are common enough to tell of it, and lineages repeat their populations, so the
+# others lend a type no more degrees of freedom than this.
+_MOST_BORROWED_FREEDOM = 6
 
 
 def _own_cells(compared: ComparedCells, keys: pd.DataFrame) -> pd.DataFrame:
@@ -43,18 +48,32 @@ def shares_table(compared: ComparedCells, keys: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def share_effects(n_cells: Floats, totals: Floats, model: Floats) -> Effects:
-    """Fit the logits of the shares with moderated variances, as propeller does (Phipson et al. 2022).
+def _usual_variances(logits: Floats, counting: Floats, model: Floats) -> Floats:
+    """Give each type's variance (types,) from ``counting``, plus the one that all share beyond it."""
+    ratios = residual_variances(logits, model) / (counting + _SHARED_VARIANCES[:, None])
+    return np.asarray(counting + _SHARED_VARIANCES[np.abs(ratios.mean(axis=1) - 1).argmin()])
 
-    ``n_cells`` is (units, types), ``totals`` (units,) and ``model`` (units, terms). A rare type's
-    replicates can agree by luck, so its error is never taken to be less than that of counting.
+
+def share_effects(n_cells: Floats, totals: Floats, model: Floats) -> Effects:
+    """Fit the logits of the shares with moderated variances, after propeller (Phipson et al. 2022).
+
+    ``n_cells`` is (units, types), ``totals`` (units,) and ``model`` (units, terms). Unlike propeller,
+    it allows for the noise of counting a rare type. That would otherwise raise the variances of the
+    common types, or be missed where a rare type's replicates agree by luck.
     """
     own = n_cells + 0.5
     others = totals[:, None] - n_cells + 0.5
-    effects = moderated_effects(np.log(own / others), model)
-    counting = np.square(np.linalg.pinv(model)[-1]) @ (1 / own + 1 / others)
-    errors = np.maximum(effects.errors, np.sqrt(counting))
-    return Effects(effects.estimates, errors, effects.degrees_of_freedom)
+    logits = np.log(own / others)
+    counting = 1 / own + 1 / others
+    scales = np.sqrt(_usual_variances(logits, counting.mean(axis=0), model))
+    scaled = moderated_effects(logits / scales, model)
+    least_errors = np.sqrt(np.square(np.linalg.pinv(model)[-1]) @ counting)
+    own_freedom = model.shape[0] - model.shape[1]
+    return Effects(
+        estimates=scaled.estimates * scales,
+        errors=np.maximum(scaled.errors * scales, least_errors),
+        degrees_of_freedom=min(scaled.degrees_of_freedom, own_freedom + _MOST_BORROWED_FREEDOM),
+    )
 
 
 def _why_not_tested(n_cells: Floats, totals: Floats, in_group: Bools) -> "pd.Series[str]":
@@ -92,8 +111,9 @@ def compare_shares(compared: ComparedCells, contrast: Contrast, depth_ratio: flo
         # Its share follows the quality of the cells more than anything else.
         because[[row.name == UNKNOWN for row in compared.rows]] = "no type"
         tested = (because == "").to_numpy()
-        effects = share_effects(n_cells[:, tested], totals, model)
-        p_values[tested] = effects.p_values(DEPTH_DRIFT * abs(np.log(depth_ratio)))
+        if tested.any():
+            effects = share_effects(n_cells[:, tested], totals, model)
+            p_values[tested] = effects.p_values(DEPTH_DRIFT * abs(np.log(depth_ratio)))
     return pd.DataFrame(
         {
             "cell_type": [row.name for row in compared.rows],

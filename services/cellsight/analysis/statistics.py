@@ -59,6 +59,12 @@ def _variance_prior(variances: Floats, freedom: int) -> tuple[float, float]:
     return np.exp(logs.mean() + special.digamma(half) - np.log(half)), float(2 * half)
 
 
+def residual_variances(values: Floats, model: Floats) -> Floats:
+    """Give the variances (features,) that ``model`` (units, terms) leaves of ``values``."""
+    residuals = values - model @ np.linalg.pinv(model) @ values
+    return np.asarray(np.square(residuals).sum(axis=0) / (model.shape[0] - model.shape[1]))
+
+
 def moderated_effects(values: Floats, model: Floats) -> Effects:
     """Fit ``model`` (units, terms) to ``values`` (units, features), and give its last term.
 
@@ -66,13 +72,12 @@ def moderated_effects(values: Floats, model: Floats) -> Effects:
     others. This is limma's `lmFit` and `eBayes` (Smyth 2004).
     """
     solver = np.linalg.pinv(model)
-    coefficients = solver @ values
     freedom = model.shape[0] - model.shape[1]
-    variances = np.square(values - model @ coefficients).sum(axis=0) / freedom
+    variances = residual_variances(values, model)
     prior, prior_freedom = _variance_prior(variances, freedom)
     moderated = (prior_freedom * prior + freedom * variances) / (prior_freedom + freedom)
     return Effects(
-        estimates=coefficients[-1],
+        estimates=solver[-1] @ values,
         errors=np.sqrt(moderated * np.square(solver[-1]).sum()),
         degrees_of_freedom=min(freedom + prior_freedom, freedom * len(variances)),
     )

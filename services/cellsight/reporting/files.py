@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ def _formatted(column: "pd.Series[float]") -> "pd.Series[str]":
     return pd.Series(texts[codes], column.index, dtype=object)
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
+def write_csv(path: Path | TextIO, table: pd.DataFrame) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = table.copy(deep=False)
     for name, column in table.items():

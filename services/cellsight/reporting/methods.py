@@ -108,8 +108,8 @@ def _populations(record: Record) -> Iterator[str]:
 
 def _composition_test(analysis: Record) -> str:
     return (
-        "Shares were compared on the logit scale with limma's moderated t-test, as in propeller, with "
-        "the error of counting the cells as the least standard error. As in limma's treat, a change "
+        "Shares were compared on the logit scale by a moderated t-test after propeller and limma, with "
+        "each type's variance scaled by the noise of counting it. As in limma's treat, a change "
         "had to exceed what the difference in depth could cause, taken as the ratio of the depths to "
         f"the power of {analysis['depth_drift']:g}."
     )

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from cellsight.reporting.empty_droplets import restore_empty_droplets
-from cellsight.reporting.files import write_analysis, write_csv, write_json
+from cellsight.reporting.empty_droplets import write_cells_csv
+from cellsight.reporting.files import write_analysis, write_json
 from cellsight.reporting.gathered import Results
 from cellsight.reporting.h5ad import write_h5ad
 from cellsight.reporting.multiqc import multiqc_content
@@ -28,16 +28,16 @@ def _write_cells(
     shown = public(analysis.table)
     # Formatting text keeps one core busy, and copying the counts another.
     with ThreadPoolExecutor(1) as pool:
-        text = pool.submit(write_csv, out / outputs.CELLS_CSV, shown)
+        text = pool.submit(
+            write_cells_csv, out / outputs.CELLS_CSV, shown, run.counts, record["sample"]
+        )
         if run.counts and with_counts:
             write_h5ad(out / outputs.CELLS_H5AD, run, analysis, shown, record)
         text.result()
-    if run.counts:
-        restore_empty_droplets(out, run.work.scratch, run.counts, record["sample"])
 
 
 def write_results(task: WriteResults, work: Workspace) -> None:
-    """The labels, which are so on disk before the analysis starts."""
+    """Write the labels, which are so on disk before the analysis starts."""
     run = Results(task, work)
     record = run.write_record(run.table, complete=False)
     _write_cells(run, Analysis(run.table), record, with_counts=not work.options.analysis)
