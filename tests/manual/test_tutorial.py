@@ -32,12 +32,13 @@ def download_a_review():
 
 def test_the_tutorial_does_what_it_says(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names, last_log = {}, ""
+    names, printed, last_log = {}, {}, ""
     for language, code in blocks():
         if language == "python":
             exec(code, names)
         elif language == "csv":
-            assert Path("study/samples.csv").read_text().startswith(code)
+            shown = "lane/tags.csv" if code.startswith("tag") else "study/samples.csv"
+            assert Path(shown).read_text().startswith(code)
         else:
             for program, *words in map(shlex.split, code.splitlines()):
                 if program == "cd":
@@ -48,12 +49,24 @@ def test_the_tutorial_does_what_it_says(cli, tmp_path, monkeypatch):
                 ended = cli(*words)
                 assert (program, ended.code) == ("cellsight", 0), ended.err
                 last_log = ended.err
+                printed.setdefault(words[-1], ended.out)
 
     assert names["significant"]["gene"].isin(INDUCED_GENES).mean() > 0.9
     assert names["significant"]["cell_type"].nunique() >= 3
     assert names["shares"]["p_adjusted"].min() > 0.05
 
-    group = pd.read_csv("pilot/group-pilot/cells.csv")
+    for out in ("pilot", "hashed"):
+        assert "treated against control (3 against 3 by donor, paired)" in printed[out]
+        assert "No share changed" in printed[out]
+        assert "IFITM2" in printed[out]
+    assert len(printed["pilot"].splitlines()) < 20
+
+    lane = pd.read_csv("hashed/cells.csv").join(pd.read_csv("lane/truth.csv"))
+    passing = lane[lane["qc"] == "pass"]
+    assert len(passing) > 0.85 * len(lane)
+    assert (passing["sample"] == passing["samples"]).mean() > 0.97
+
+    group = pd.read_csv("pilot/group-all/cells.csv")
     corrected = group[group["cell_type"] == "Activated myeloid"]
     assert len(corrected) == len(names["renamed"]) > 0
     assert corrected["model_cell_type"].notna().all()

@@ -74,7 +74,7 @@ def _write_lane(folder: Path, rng: Generator) -> None:
     genes, carried = np.hsplit(rng.permutation(droplets), [-len(tags)])
 
     tag_means = (carried * _OWN_TAG + _STRAY_TAG) * rng.lognormal(0, 0.3, carried.shape)
-    _write_matrix_folder(folder / "counts", np.hstack([genes, rng.poisson(tag_means)]), tags, rng)
+    _write_matrix_folder(folder / "pool", np.hstack([genes, rng.poisson(tag_means)]), tags, rng)
     pd.DataFrame(metadata, pd.Index(tags, name="tag")).to_csv(folder / "tags.csv")
     origins = [" + ".join(np.repeat([m["sample"] for m in metadata], row)) for row in carried]
     pd.Series(origins, name="samples").to_csv(folder / "truth.csv", index=False)
