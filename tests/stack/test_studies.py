@@ -1,5 +1,7 @@
 """Studies on a cluster, from `submit --samplesheet`."""
 
+import json
+
 import pytest
 
 from cellsight.client import require_success
@@ -8,7 +10,9 @@ from cellsight.cluster.runs import RunId, Runs
 from cellsight.core.progress import Silent
 from cellsight.embedded.batches import run_samplesheet
 from cellsight.v1 import gateway_pb2 as api
+from infra.local.processes import until
 from tests import released
+from tests.expression.hashed_lanes import write_hashed_lane
 from tests.reviews import cells_in, types_table
 from tests.stack.helpers import bucket_of, ended, frozen, settings_of
 from tests.studies.contract import StudyContract, write_sheet
@@ -100,3 +104,32 @@ def test_a_studys_review_that_races_a_members_is_applied_whole(mode, tmp_path, m
     assert list(found[[cells[0], cells[-2], cells[-1]]]) == ["Plasma", "Mast", "Plasma"]
     listed = mode.client.reviews(mode.ids["group-pair"])
     assert {name: len(own) for name, own in listed.items()} == {"ctrl": 1, "stim": 2}
+
+
+def test_two_hashed_lanes_give_one_study_embedded_submitted_and_from_the_inbox(
+    cli, stack, client, tmp_path
+):
+    lanes = tmp_path / "lanes"
+    lanes.mkdir()
+    rows = ["sample,counts,tags,group,compare,annotator"]
+    for seed, name in enumerate(["left", "right"]):
+        lane = write_hashed_lane(lanes, name, n_cells=200, seed=seed)
+        rows.append(f"{name},{lane.counts.name},{lane.tags.name},pool,condition,pbmc")
+    (lanes / "samplesheet.csv").write_text("\n".join(rows))
+    bucket, folder = bucket_of(stack), "inbox/alpha/hashed"
+    for file in lanes.iterdir():
+        bucket.write(f"{folder}/{file.name}", file.read_bytes())
+    bucket.write(f"{folder}/READY", b"")
+
+    for command in ("run", "submit"):
+        done = cli(command, "--samplesheet", lanes / "samplesheet.csv", "--out", tmp_path / command)
+        assert done.code == 0, done.err
+    started = until(lambda: bucket.read(f"{folder}/samplesheet.runs.json"), "the inbox's runs")
+    study = json.loads(started)["group-pool"]
+    require_success(study, ended(client, study))
+    client.download(study, tmp_path / "inbox/group-pool")
+
+    tables = ["cells", "samples", "markers", "composition", "differential"]
+    for name in (*(f"{table}.csv" for table in tables), "pseudobulk.h5ad"):
+        here, *there = (tmp_path / way / "group-pool" / name for way in ("run", "submit", "inbox"))
+        assert [path.read_bytes() == here.read_bytes() for path in there] == [True, True], name

@@ -140,3 +140,14 @@ def test_a_gene_that_a_file_lacks_is_zero_only_if_it_lists_what_it_detected(tmp_
     else:
         treated = anndata.read_h5ad(tmp_path / "stim.h5ad").to_df()["ISG20"]
         assert list(study["ISG20"]) == [0] * 45 + list(treated)
+
+
+def test_a_tools_numbered_donors_of_two_lanes_stay_apart(tmp_path):
+    write_sheet(tmp_path)
+    barcodes = droplets(mixture(45)).obs_names
+    calls = {"barcode": barcodes, "status": "singlet", "assignment": [0] * 20 + [1] * 25}
+    pd.DataFrame(calls).to_csv(tmp_path / "clusters.tsv", sep="\t", index=False)
+    options = {"assignments": tmp_path / "clusters.tsv", "annotator": "none", "analysis": False}
+    run_samplesheet(tmp_path / "sheet.csv", options, tmp_path / "out", Silent())
+    samples = cells_in(tmp_path / "out/group-pair")["sample"]
+    assert sorted(samples.value_counts()) == [20, 20, 25, 25]

@@ -37,12 +37,20 @@ def _raised(numbers: "pd.Series[int]", by: int) -> "pd.Series[int]":
     return numbers.mask(numbers >= 0, numbers + by)
 
 
+def _sample_names(rows: pd.DataFrame, lanes: Lanes) -> "pd.Series[str]":
+    """A tool's `donor0` of one lane is not that of another, so such names get their lane's."""
+    anonymous = [lane.name for lane in lanes.lanes if lane.pool and lane.pool.is_anonymous]
+    is_renamed = rows["lane"].isin(anonymous) & (rows["sample"] != "")
+    return rows["sample"].mask(is_renamed, rows["lane"] + "-" + rows["sample"])
+
+
 def _part(name: str, member: FinalRows, first_matrix_row: int, first_qc_group: int) -> _Part:
     assert member.counts is not None, "A study's members have counts"
     is_kept = (member.table["qc"] != "empty_droplet").to_numpy()
     own = member.table[is_kept]
     cells = own.filter(COLUMN_NAMES).assign(
         cell_id=f"{name}:" + own["cell_id"],
+        sample=_sample_names(own, member.lanes),
         # Sites of several chips have no one map.
         row=np.nan,
         col=np.nan,

@@ -180,7 +180,7 @@ class RunOptions(BaseModel):
         default=None,
         gt=0,
         le=0.5,
-        description="The expected share of doublets among droplets; 0.008 a 1,000 cells by default.",
+        description="The expected share of doublets; the chemistry's, or 0.008 a 1,000 cells, by default.",
     )
 
     fastq: Annotated[File, Use(panel="Reads")] = Field(
