@@ -16,8 +16,16 @@ def test_each_plate_has_its_map_and_says_what_was_assessed(visit, tmp_path):
     wells = [f"{row}{column:02}" for row in "ABCDEFGH" for column in range(1, 13)]
     depths = {f"full_{well}": 20_000 for well in wells} | {"full_C03": 70_000}
     depths |= {f"few{plate}_{well}": 5_000 for plate in range(9) for well in wells[:12]}
+    depths |= {"few7_A01": 3, "few7_A02": 3}
     counts = write_plates(tmp_path / "plates.h5ad", depths)
-    page = visit(cellsight.run(out=tmp_path / "out", counts=counts, umis=True, **QUICK).report)
+    page = visit(
+        cellsight.run(
+            out=tmp_path / "out", counts=counts, umis=True, annotator="none", **QUICK
+        ).report
+    )
+    expect(page.locator("#summary .not-assessed").first).to_contain_text("on 9 of 10 plates")
+    worst = page.locator("#plate-results tbody tr").first
+    assert worst.locator("th, td").all_inner_texts()[:3] == ["few7", "10", "2 (16.7%)"]
     page.get_by_role("link", name="Plates and review").click()
     expect(page.locator("#site-name")).to_have_text("full_C03: Doublet")
     expect(page.locator("#site-notes")).to_contain_text(
@@ -64,7 +72,9 @@ def test_a_mixture_shows_each_species_share(visit, pbmc, tmp_path):
     names += [f"mm10___{gene.capitalize()}" for gene in pbmc.var_names]
     mixture = anndata.AnnData(np.hstack([human, mouse]), pbmc.obs[:90], pd.DataFrame(index=names))
     counts = samples.saved(mixture, tmp_path / "mixture.h5ad")
-    page = visit(cellsight.run(out=tmp_path / "out", counts=counts, **QUICK).report)
+    page = visit(
+        cellsight.run(out=tmp_path / "out", counts=counts, annotator="none", **QUICK).report
+    )
     expect(page.locator("#quality tr").filter(has_text="Mixed")).to_contain_text("Mixed 5 5.6%")
     expect(page.locator("#histograms")).to_contain_text("Human % of counts")
     assert {"Human %", "Mouse %"} <= set(page.locator("#table-head th").all_inner_texts())

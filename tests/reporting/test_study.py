@@ -67,7 +67,7 @@ def page(visit, study):
 def swatch_colours(page):
     return dict(
         page.locator("#type-table td:first-child").evaluate_all(
-            "cells => cells.map((cell) => [cell.textContent, cell.firstChild.style.background])"
+            "cells => cells.map((cell) => [cell.textContent, cell.querySelector('i').style.background])"
         )
     )
 
@@ -94,7 +94,8 @@ def test_the_group_s_report_has_each_sample_and_links_to_it(page):
     lines.last.get_by_role("link").click()
     expect(page.locator("h1")).to_contain_text("b <i>2")
     wait_until_drawn(page)
-    in_sample = swatch_colours(page)
+    # `Other NK` has the colour of NK, which is then no population.
+    in_sample = {name: own for name, own in swatch_colours(page).items() if "Other" not in name}
     assert len(set(in_sample.values())) == len(in_sample) > 2
     shared = in_sample.keys() & in_group.keys()
     assert len(shared) > 2
@@ -110,8 +111,7 @@ def test_the_first_screen_has_the_shares_the_changes_and_the_weakest_sample(page
     composition = pd.read_csv(study / "group-all/composition.csv", index_col="cell_type")
     titles = page.locator(".finding thead th").all_inner_texts()
     assert titles[1:3] == ["Share in control", "Share in treated"]
-    monocytes = "Monocyte" if "Monocyte" in composition.index else "Mononuclear phagocyte"
-    for name in ("T", monocytes):
+    for name in ("T", "Mononuclear phagocyte"):
         line = page.locator(f".finding tr[data-name='{name}']")
         shares = [f"{share:.1%}" for share in composition.loc[name, ["share_against", "share"]]]
         assert line.locator("td").all_inner_texts()[:2] == shares
@@ -123,6 +123,8 @@ def test_the_first_screen_has_the_shares_the_changes_and_the_weakest_sample(page
     weakest = page.locator("#distrust .warning").first
     expect(weakest).to_contain_text(f"{SHALLOW} stands apart: far fewer counts a cell")
     expect(weakest).to_be_in_viewport(ratio=1)
+    expect(page.locator(".finding th").get_by_text("Top genes")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#summary")).not_to_contain_text("was not compared")
     n_dots = page.locator("#replicate-shares circle").count()
     assert n_dots == len(composition) * len(SAMPLES)
 
@@ -137,10 +139,10 @@ def test_each_type_has_its_volcano_plot_and_only_significant_top_genes(page, stu
 
 
 def test_the_volcano_plot_names_both_sides_and_finds_any_gene(page, study):
-    genes = pd.read_csv(study / "group-all/differential.csv").query("cell_type == 'T'")
-    button(page, "Plot the genes of T").click()
+    genes = pd.read_csv(study / "group-all/differential.csv").query("cell_type == 'CD4 T'")
+    button(page, "Plot the genes of CD4 T").click()
     plot = page.locator("#volcano svg")
-    expect(plot).to_contain_text("T: treated against control")
+    expect(plot).to_contain_text("CD4 T: treated against control")
     assert {RAISED_GENE, FALLEN_GENE} <= set(plot.locator(".labels text").all_text_contents())
 
     unchanged = genes.dropna(subset="p_adjusted").iloc[-1]
@@ -152,7 +154,7 @@ def test_the_volcano_plot_names_both_sides_and_finds_any_gene(page, study):
     expect(plot.locator(".hovered")).to_contain_text(f"{RAISED_GENE}: log2 fold change")
     with page.expect_download() as download:
         button(page, "Save differential expression as SVG").click()
-    name = "all-differential-expression-in-T-treated-against-control.svg"
+    name = "all-differential-expression-in-CD4-T-treated-against-control.svg"
     assert download.value.suggested_filename == name
 
 
@@ -176,7 +178,7 @@ def test_the_index_says_what_stands_apart_and_what_was_not_assessed(visit, study
     expect(small).to_contain_text("Not all assessed")
     expect(small.locator(".not-assessed")).to_contain_text("Doublets were not assessed")
     shallow = page.locator("tbody").filter(has=page.get_by_role("link", name=SHALLOW))
-    expect(shallow).to_contain_text(f"{SHALLOW} stands apart in all")
+    expect(shallow).to_contain_text(f"{SHALLOW} stands apart")
     expect(shallow).not_to_contain_text("Not all assessed")
     expect(page.locator("tbody").first).to_contain_text("treated against control")
     page.get_by_role("link", name="all", exact=True).click()

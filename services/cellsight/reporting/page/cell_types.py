@@ -76,7 +76,7 @@ def describe_types(
         node.name: {"lineage": node.broad_type, "path": ", ".join(tree.path(node.name)[-3:-1])}
         for node in tree
     }
-    sources = [
+    sources: list[Mapping[str, Mapping[str, Any]]] = [
         from_tree,
         _model_types(card) if card else {},
         _run_types(table),

@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 
 from cellsight.core import limits
+from cellsight.core.qc_limits import Limits
 from cellsight.reporting.gathered import Results
 from cellsight.reporting.page import pictures
 from cellsight.reporting.page.cell_types import describe_types
 from cellsight.reporting.page.expression import Expression, describe_expression
 from cellsight.reporting.page.gene_levels import GeneLevels, best_first, read_gene_levels
+from cellsight.reporting.page.lanes import LaneSummary, summarise_lanes
 from cellsight.reporting.page.listing import MOST_ON_MAP, Listing, choose_rows
 from cellsight.reporting.page.markers import expressed_markers, specific_markers, tested_markers
 from cellsight.reporting.page.outcomes import failures_by_type
 from cellsight.runs.artifacts.analysis import Analysis
-from cellsight.runs.artifacts.lanes import Lanes
+from cellsight.runs.artifacts.counts import Metric
 from cellsight.runs.artifacts.plan import MEAN_IMAGES, read_labels
 from cellsight.runs.artifacts.sites import BOXES, CORNERS, SITES, all_crops
 from cellsight.runs.artifacts.tables import read_table
@@ -39,7 +41,10 @@ class Evidence:
     expression: Expression
     is_calibrated: bool
     failures_by_type: list[dict[str, Any]]
-    lanes: Lanes
+    lanes: list[LaneSummary]
+    # By the column `qc_group`.
+    qc_limits: list[Limits]
+    metrics: list[Metric]
     # Where the run lies among a sheet's, if it is one of them.
     sheet: SheetPlace | None
     gene_images: list[dict[str, Any]] = field(default_factory=list)
@@ -123,7 +128,9 @@ def collect_evidence(run: Results, analysis: Analysis) -> Evidence:
         expression=expression,
         is_calibrated=card is None or card.calibrated,
         failures_by_type=failures_by_type(run.table, _lineages(run)),
-        lanes=run.lanes,
+        lanes=summarise_lanes(run),
+        qc_limits=[group.limits for group in run.lanes.qc_groups],
+        metrics=run.counts.facts.metrics if run.counts else [],
         sheet=spec.sheet if spec.HasField("sheet") else None,
     )
     evidence.applied_calls = {

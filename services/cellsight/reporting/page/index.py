@@ -35,7 +35,9 @@ def _flags_by_run(entries: Sequence[Entry]) -> dict[str, list[str]]:
             own["name"]: own.get("members") for own in (entry.record or {}).get("samples", [])
         }
         for sample, flags in _findings(entry).flagged_samples.items():
-            sentence = f"{sample} stands apart in {entry.name}: {'; '.join(flag_phrases(flags))}."
+            sentence = (
+                f"{sample} stands apart from the other samples: {'; '.join(flag_phrases(flags))}."
+            )
             for name in {entry.name, *(members.get(sample) or [])}:
                 sentences[name].append(sentence)
     return dict(sentences)

@@ -20,7 +20,8 @@ def json_records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
     """List a table's rows, with None for what is missing."""
     if table is None:
         return []
-    return table.astype(object).where(table.notna(), None).to_dict("records")
+    with_nones: pd.DataFrame = table.astype(object).where(table.notna(), None)
+    return with_nones.to_dict("records")
 
 
 def json_values(column: "pd.Series[Any]") -> list[Any]:

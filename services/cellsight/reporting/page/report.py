@@ -15,6 +15,7 @@ from cellsight.reporting.page.payload import pack_payload
 from cellsight.reporting.page.templates import TEMPLATES, import_map
 from cellsight.runs.artifacts.analysis import Analysis
 from cellsight.runs.artifacts.findings import SIGNIFICANT
+from cellsight.runs.artifacts.lanes import BINS_PER_DECADE
 
 _PROVENANCE = ("decisions", "inputs", "models", "settings", "versions", "timings")
 # run.json has the whole of what these cut short.
@@ -64,7 +65,9 @@ def _figure_data(
         "total_title": total_title,
         "row_title": _row_noun(record, analysis.table).capitalize(),
         "has_sites": bool(plates),
-        "qc_limits": [vars(group.limits) for group in evidence.lanes.qc_groups],
+        "qc_limits": [vars(limits) for limits in evidence.qc_limits],
+        "lanes": [lane.for_script() for lane in evidence.lanes],
+        "tag_bins_per_decade": BINS_PER_DECADE,
         "histograms": figures.histograms(analysis.table, total_title),
         "plates": figures.plates(plates) if analysis.table["row"].notna().any() else [],
         "boxes": evidence.boxes,
@@ -106,6 +109,8 @@ def render_report(record: Mapping[str, Any], analysis: Analysis, evidence: Evide
         has_votes=bool((evidence.listing.results.get("votes", pd.Series()) != "").any()),
         has_map=analysis.umap is not None,
         sheet=evidence.sheet,
+        lanes=evidence.lanes,
+        metrics=evidence.metrics,
         plates=plates,
         calls_of_passing=outcomes.calls_of_passing(table),
         n_overruled=outcomes.overruled_calls(table),

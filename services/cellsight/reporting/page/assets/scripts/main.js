@@ -10,6 +10,7 @@ import { reviewerName } from "#entries";
 import { startFolding } from "#folding";
 import { startGeneImages } from "#gene_images";
 import { startHistograms } from "#histograms";
+import { startLanePlots } from "#lane_plots";
 import { startMarkerDots } from "#marker_dots";
 import { startPlateMaps } from "#plate_maps";
 import { startReplicateShares } from "#replicate_shares";
@@ -31,6 +32,7 @@ const VIEWS = [
   ["sample-pca", startSamplePca],
   ["sample-quality", startSampleQuality],
   ["replicate-shares", startReplicateShares],
+  ["lanes", startLanePlots],
   ["site", startSitePanel],
   ["site", startSiteKeys],
   ["crop", startCrop],

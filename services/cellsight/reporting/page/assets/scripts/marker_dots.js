@@ -8,7 +8,7 @@ import { figure, textWidth } from "#figure";
 import { legend, markItem, scaleItem, textItem } from "#legends";
 import { inTreeOrder } from "#lineages";
 import { tally } from "#selection";
-import { percent, shortened } from "#words";
+import { format, percent, shortened } from "#words";
 
 const MOST_GROUPS = 40;
 const CELLS_PER_GROUP = 300;
@@ -22,32 +22,33 @@ function evenSample(items) {
 
 function commonestInOrder(codes) {
   const commonest = tally(codes.keys(), codes, census.typeNames).slice(0, MOST_GROUPS);
-  return commonest.map(({ name }) => name).sort(inTreeOrder);
+  return commonest.sort((a, b) => inTreeOrder(a.name, b.name));
 }
 
 // The choices of the figure's menu.
 const SOURCES = {
   model: {
     column: census.arePopulationsTypes ? "population" : "cell_type",
-    names: () => commonestInOrder(census.arePopulationsTypes ? census.population : census.type),
+    sizes: () => commonestInOrder(census.arePopulationsTypes ? census.population : census.type),
     markersOf: (name) => knownTypes.get(name)?.model_markers,
   },
   measured: {
     column: "population",
-    names: () => commonestInOrder(census.population),
+    sizes: () => commonestInOrder(census.population),
     markersOf: (name) => knownTypes.get(name)?.measured_markers,
   },
   cluster: {
     column: "cluster",
-    names: () => census.clusterNames.filter(Boolean).slice(0, MOST_GROUPS),
+    sizes: () =>
+      tally(census.cluster.keys(), census.cluster, census.clusterNames).slice(0, MOST_GROUPS),
     markersOf: (name) => clusterMarkers.get(name),
   },
 };
 
-function groupsOf({ column, names, markersOf }) {
-  return names()
-    .map((name) => ({
-      label: shortened(column === "cluster" ? `Cluster ${name}` : name, 32),
+function groupsOf({ column, sizes, markersOf }) {
+  return sizes()
+    .map(({ name, n }) => ({
+      label: `${shortened(column === "cluster" ? `Cluster ${name}` : name, 32)} (${format(n)})`,
       markers: markersOf(name) ?? [],
       members: evenSample(rows.filter((row) => row[column] === name)),
     }))

@@ -119,7 +119,7 @@ function draw(width) {
   const glyphs = Object.entries(GLYPHS).filter(([outcome]) => outcomes.has(outcome));
   const marks = [
     outlineItem("Needs review"),
-    ...glyphs.map(([outcome, glyph]) => textItem(`${glyph} ${outcome}`)),
+    ...glyphs.map(([outcome, glyph]) => textItem(`“${glyph}” marks ${outcome}`)),
   ];
   const top = Math.ceil(shown.length / across) * mapHeight + 8;
   const key = legend([...colouringItems(colours), ...marks], top, width);

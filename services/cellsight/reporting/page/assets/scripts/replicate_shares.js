@@ -3,7 +3,7 @@
 import { colouring, INK } from "#colours";
 import { data } from "#data";
 import { byId, svg } from "#dom";
-import { figure } from "#figure";
+import { figure, textWidth } from "#figure";
 import { colouringItems, legend, markItem } from "#legends";
 import { leftAxis, linearScale, panels, roundTicks } from "#plot";
 import { format, percent, shortened } from "#words";
@@ -11,6 +11,7 @@ import { format, percent, shortened } from "#words";
 const LEFT = 46;
 const BASELINE = 122;
 const PANEL_HEIGHT = 150;
+const WIDEST_SLOT = 100;
 const MOST_PANELS = 60;
 const PAIR_COLOUR = "#c3cad3";
 // Of a condition's slot, so that its dots don't hide each other.
@@ -33,7 +34,7 @@ function panel(type, width, conditions, colours) {
   const points = [...conditions].flatMap(([condition, own], place) => {
     const middle = LEFT + (place + 0.5) * slot;
     const level = up.at(mean(own.map(({ shares }) => shares[index])));
-    const label = shortened(condition, Math.max(Math.floor(slot / 6.5), 3));
+    const label = shortened(condition, Math.max(Math.floor(slot / 6), 3));
     marks.push(
       svg("path", { d: `M${middle - 0.35 * slot} ${level}h${0.7 * slot}`, stroke: INK }),
       svg("text", { x: middle, y: BASELINE + 14, "text-anchor": "middle", "font-size": 11 }, label),
@@ -68,9 +69,10 @@ function draw(width) {
   const compared = replicates.filter(({ condition }) => condition);
   const conditions = Map.groupBy(compared, ({ condition }) => condition);
   const colours = colouring([...conditions.keys()], { title: `A dot for each ${unit}` });
+  const slot = Math.min(Math.max(...[...conditions.keys()].map(textWidth)) + 12, WIDEST_SLOT);
   const layout = {
     width,
-    leastWidth: Math.max(LEFT + 10 + 40 * conditions.size, 160),
+    leastWidth: Math.max(LEFT + 10 + slot * conditions.size, 160),
     panelHeight: PANEL_HEIGHT,
   };
   const drawPanel = (type, panelWidth) => panel(type, panelWidth, conditions, colours);

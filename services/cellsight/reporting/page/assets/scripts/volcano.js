@@ -204,7 +204,7 @@ function drawTopGenes() {
     html("tbody", {}, lines.length ? lines : none),
   );
   const { n_genes: nGenes, n_set_aside: nSetAside } = comparison;
-  const setAside = ` ${format(nSetAside)} of them are not drawn, as ambient RNA or one replicate explains them.`;
+  const setAside = ` ${format(nSetAside)} of them are not drawn, as ambient RNA, one replicate or a few cells explain them.`;
   byId("genes-compared").textContent =
     `${format(nGenes)} genes were compared.${nSetAside ? setAside : ""}`;
 }
