@@ -235,9 +235,9 @@ def test_antibodies_tags_and_the_inputs_obsm_are_kept_beside_the_genes(tmp_path,
     np.testing.assert_array_equal(cells.obsm["spatial"], places)
     np.testing.assert_array_equal(cells.obsm["peaks"].toarray(), places)
     assert cells.obsm["input_tags"].to_dict("list") == own.to_dict("list")
-    lanes = list(result.cells()["lane"])
+    lanes = list(result.cells()["lane"].astype(str))
     assert lanes == list(cells.obs["lane"]) == lanes[:2] * (data.n_obs // 2)
-    assert lanes[0] != lanes[1]
+    assert len(set(lanes)) == 2
 
     again = cellsight.run(
         out=tmp_path / "again", counts=tmp_path / "s.h5ad", annotator="none", **QUICK

@@ -60,6 +60,14 @@ def test_small_cells_are_found_beside_large_ones_and_within_the_soups_sizes(pbmc
     assert is_cell[112:].sum() <= 2
 
 
+def test_cells_that_differ_little_from_the_soup_are_found_by_their_like(pbmc):
+    cells = thinned(pbmc.X[:400], 0.5)
+    soup = soup_droplets(cells, 4400, 400)
+    is_cell = called(sparse.vstack([3 * pbmc.X[400:500], cells + soup[:400], soup[400:]]))
+    assert is_cell[100:500].mean() > 0.9
+    assert is_cell[500:].sum() <= 4
+
+
 def test_many_small_cells_are_not_taken_for_the_soup(pbmc):
     large = 50 * pbmc.X[:40]
     for size in (2, 15):
@@ -92,14 +100,15 @@ def test_a_plain_soup_is_seen_under_any_name_and_each_lane_has_its_own(tmp_path)
     lanes = [with_soup(study(depth=8, seed=size), 600, size) for size in (50, 400)]
     data = anndata.concat(lanes, keys=["a", "b"], index_unique="_", merge="first")
     counts = stored_counts(saved(data, tmp_path / "s.h5ad"), tmp_path)
-    assert list(counts.positions) == [*range(60), *range(660, 720)]
-    assert list(counts.obs["lane"]) == ["1_a"] * 60 + ["1_b"] * 60
+    lane_of = counts.obs["lane"].set_axis(counts.positions)
+    assert list(lane_of[[*range(60), *range(660, 720)]]) == ["1_a"] * 60 + ["1_b"] * 60
+    assert len(lane_of) <= 122
     for soup, lane, size in zip(counts.soups.values(), lanes, (50, 400), strict=True):
         assert soup.ambient_share == pytest.approx(size / lane.X[:60].sum(axis=1).mean(), rel=0.15)
         curve = soup.curve
         assert (curve.ranks[-1], curve.totals[0]) == (660, lane.X.sum(axis=1).max())
         assert set(curve.cell_shares[curve.ranks <= 60]) == {1}
-        assert not curve.cell_shares[curve.ranks > 65].any()
+        assert curve.cell_shares[curve.ranks > 65].mean() < 0.02
 
 
 def test_a_matrix_whose_soup_was_removed_loses_only_its_zeros():

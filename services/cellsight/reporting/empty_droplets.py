@@ -17,7 +17,6 @@ import pandas as pd
 from cellsight.core.arrays import Ints
 from cellsight.core.chip.sites import MISSING
 from cellsight.reporting.files import write_csv
-from cellsight.runs import outputs
 from cellsight.runs.artifacts.barcodes import StoredBarcodes
 from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.columns import COLUMN_NAMES, public
@@ -141,7 +140,7 @@ def count_empty_droplets(summary: dict[str, Any], n_empty_droplets: int) -> None
 
 def _records(table: pd.DataFrame) -> list[str]:
     """Return the header and then each row, as `write_csv` writes them."""
-    text: Any = io.StringIO(newline="")
+    text = io.StringIO(newline="")
     write_csv(text, table)
     return _RECORD.findall(text.getvalue())
 
@@ -179,11 +178,3 @@ def write_cells_csv(
                 records[given.positions[cell] - start] = cell_records[cell]
             file.write("".join(records))
             start += len(names)
-
-
-def restore_empty_droplets(folder: Path, _: Path, counts: StoredCounts, sample: str) -> None:
-    """Serve callers that don't use `write_cells_csv` yet."""
-    if counts.barcodes is not None:
-        path = folder / outputs.CELLS_CSV
-        shown = pd.read_csv(path, dtype=str, keep_default_na=False)
-        write_cells_csv(path, shown, counts, sample)

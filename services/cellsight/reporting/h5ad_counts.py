@@ -43,8 +43,6 @@ def write_counts(
     root: h5py.File,
     shards: Iterable[sparse.csr_array],
     shape: tuple[int, int],
-    *,
-    compress: bool = True,
 ) -> None:
     """``X`` of ``shape`` (cells, genes), from ``shards`` of its rows."""
     group = root.create_group("X")

@@ -11,8 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from cellsight.core.arrays import Bools, Floats, Ints
+from cellsight.ingest.counts.cell_likeness import kinds_of_cells, leaning_p_values
 from cellsight.ingest.counts.size_humps import Hump, find_humps
-from cellsight.ingest.counts.soup_model import SoupModel, fit_soup
+from cellsight.ingest.counts.soup_model import SoupModel, fit_soup, soup_shares
 
 # These two are the defaults of DropletUtils' emptyDrops, as `lower`, and the rate that its guide uses.
 UNTESTED_UP_TO = 100
@@ -26,14 +27,14 @@ _TOO_SMALL_FOR_CELLS = 200
 _DROPLETS_TO_A_CELL = 2
 _DROPLETS_OF_A_LANE = 20_000
 _LEAST_SHARE_OF_CELLS = 0.005
-# Cells of one sorted type, thinned to 500 counts, are fitted at 13,000 to 32,000.
-_CONCENTRATION_OF_ONE_POOL = 20_000
 # Two kinds of T cell correlate at 0.93.
 _LEAST_LIKENESS = 0.95
 _GENES_COMPARED = 200
 # Where the sizes show no valley, droplets are tested up to this total, or five times the soup's.
 _TESTED_UP_TO = 2000
 _COUNTS_IN_A_SAMPLE = 3_000_000
+# The cells that are still to be found are most like the smallest of the others.
+_SMALLEST_CELLS = 500
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,21 @@ class _Sizes:
 
 
 @dataclass(frozen=True)
+class _Proof:
+    """What shows that a hump is soup: how alike its droplets are, and if it is a mix of the cells."""
+
+    concentration: float
+    must_be_like_cells: bool
+
+
+# Thinned to 500 counts, a tissue's cells are fitted at 1,000 to 6,000, and sorted ones at 13,000 to
+# 32,000. The more else speaks for a soup, the less proof it takes.
+_WEAK_PROOF = _Proof(6000, must_be_like_cells=False)
+_FAIR_PROOF = _Proof(20_000, must_be_like_cells=False)
+_FULL_PROOF = _Proof(20_000, must_be_like_cells=True)
+
+
+@dataclass(frozen=True)
 class Calls:
     """Both are (barcodes,). ``is_soup`` marks the empty droplets that stand for the soup."""
 
@@ -81,14 +97,14 @@ def discoveries(p_values: Floats, n_certain: int = 0) -> Bools:
     return p_values <= passing.max(initial=-1)
 
 
-def _model_of(droplets: sparse.csr_array) -> SoupModel:
-    """Fitted again without any cells that are as small as the empty droplets."""
+def _model_of(droplets: sparse.csr_array) -> tuple[SoupModel, float]:
+    """The soup without any cells that are as small as the empty droplets, and their share."""
     model = fit_soup(droplets)
     large = np.flatnonzero(droplets.sum(axis=1) > UNTESTED_UP_TO)
     cells = large[discoveries(model.p_values([droplets[large]]))]
-    if not 0 < len(cells) < droplets.shape[0] / 2:
-        return model
-    return fit_soup(droplets[np.delete(np.arange(droplets.shape[0]), cells)])
+    if 0 < len(cells) < droplets.shape[0] / 2:
+        model = fit_soup(droplets[np.delete(np.arange(droplets.shape[0]), cells)])
+    return model, len(cells) / droplets.shape[0]
 
 
 def _likeness(shares: Floats, other_sums: Floats) -> float:
@@ -99,18 +115,18 @@ def _likeness(shares: Floats, other_sums: Floats) -> float:
         return float(np.corrcoef(np.sqrt([shares[common], other_shares[common]]))[0, 1])
 
 
-def _is_plainly_soup(lane: Lane, hump: Hump, *, must_be_like_cells: bool = True) -> bool:
-    """Whether its droplets are draws from one pool, which is a mix of the larger ones' RNA."""
+def _is_plainly_soup(lane: Lane, hump: Hump, proof: _Proof) -> bool:
+    """Whether its droplets are draws from one pool, beside which the lane has some cells."""
     end = min(hump.stop, hump.reach)
-    larger = lane.rows_between(end, np.inf)
-    if len(larger) < max(5, _LEAST_SHARE_OF_CELLS * hump.n_barcodes):
+    model, share_unlike = _model_of(lane.sample(lane.rows_between(hump.start, end)))
+    share_of_cells = share_unlike + len(lane.rows_between(end, np.inf)) / hump.n_barcodes
+    if share_of_cells < _LEAST_SHARE_OF_CELLS or model.concentration < proof.concentration:
         return False
-    model = _model_of(lane.sample(lane.rows_between(hump.start, end)))
-    if model.concentration < _CONCENTRATION_OF_ONE_POOL:
-        return False
-    if not must_be_like_cells:
+    if not proof.must_be_like_cells:
         return True
-    return _likeness(model.shares, lane.sample(larger).sum(axis=0)) >= _LEAST_LIKENESS
+    # Without a hump of their own, the cells are among the largest of this one.
+    cells = lane.rows_between(end if hump.stop < np.inf else hump.peak, np.inf)
+    return _likeness(model.shares, lane.sample(cells).sum(axis=0)) >= _LEAST_LIKENESS
 
 
 def _sizes_of(hump: Hump, humps: list[Hump], *, gives_soup: bool = True) -> _Sizes:
@@ -148,14 +164,14 @@ def _sizes_if_unfiltered(lane: Lane, humps: list[Hump]) -> _Sizes | None:
         return _sizes_of(hump, humps)
     if not below:
         is_cut_from_a_raw_matrix = hump.peak <= _TOO_SMALL_FOR_CELLS and np.median(lane.totals) > 0
-        if has_cells_above or is_cut_from_a_raw_matrix or _is_plainly_soup(lane, hump):
+        if has_cells_above or is_cut_from_a_raw_matrix or _is_plainly_soup(lane, hump, _WEAK_PROOF):
             return _sizes_of(hump, humps)
         return None
     # From here on, the hump could as well be small cells over a thinner soup.
     is_over_misread_ones = below[-1].peak < _LEAST_SOUP and has_cells_above
     if is_over_misread_ones and hump.peak <= UNTESTED_UP_TO:
         return _sizes_of(hump, humps)
-    if _is_plainly_soup(lane, hump, must_be_like_cells=not is_over_misread_ones):
+    if _is_plainly_soup(lane, hump, _FAIR_PROOF if is_over_misread_ones else _FULL_PROOF):
         return _sizes_of(hump, humps)
     if is_over_misread_ones:
         return _sizes_of(hump, humps, gives_soup=False)
@@ -168,7 +184,27 @@ def _sizes_if_unsure(lane: Lane, humps: list[Hump]) -> _Sizes | None:
     if hump is None or not _outnumbers_cells(hump, humps):
         return None
     is_a_whole_lane = hump.peak <= _TOO_SMALL_FOR_CELLS and hump.n_barcodes >= _DROPLETS_OF_A_LANE
-    return _sizes_of(hump, humps) if is_a_whole_lane or _is_plainly_soup(lane, hump) else None
+    return (
+        _sizes_of(hump, humps)
+        if is_a_whole_lane or _is_plainly_soup(lane, hump, _FULL_PROOF)
+        else None
+    )
+
+
+def _are_like_cells(lane: Lane, rows: Ints, is_cell: Bools) -> Bools:
+    """Test the ``rows`` that were not yet called against those that were."""
+    cells = np.flatnonzero(is_cell)
+    if not len(rows) or not len(cells):
+        return np.zeros(len(rows), bool)
+    smallest = cells[np.argsort(lane.totals[cells], kind="stable")[:_SMALLEST_CELLS]]
+    examples = lane.sample(smallest)
+    # By size, so that the order of the file's rows doesn't matter.
+    examples = examples[np.argsort(examples.sum(axis=1), kind="stable")]
+    # Taken from all that are left, so that the largest of them are no further from it than the rest.
+    left = lane.sample(np.flatnonzero((lane.totals > 0) & ~is_cell))
+    shares = soup_shares(left.sum(axis=0, dtype=np.float64).round())
+    kinds = kinds_of_cells(examples, shares)
+    return discoveries(leaning_p_values(lane.read(rows), kinds, shares), len(cells))
 
 
 def call_cells(lane: Lane, *, is_unfiltered: bool) -> Calls:
@@ -182,8 +218,10 @@ def call_cells(lane: Lane, *, is_unfiltered: bool) -> Calls:
     is_cell = totals >= sizes.cells_from
     tested = lane.rows_between(UNTESTED_UP_TO + 0.5, sizes.cells_from)
     if len(tested):
-        model = _model_of(lane.sample(lane.rows_between(0, sizes.soup_under)))
+        model, _ = _model_of(lane.sample(lane.rows_between(0, sizes.soup_under)))
         is_cell[tested] = discoveries(model.p_values(lane.read(tested)), int(is_cell.sum()))
+        others = tested[~is_cell[tested]]
+        is_cell[others] = _are_like_cells(lane, others, is_cell)
     return Calls(is_cell, (totals > 0) & (totals < sizes.soup_under) & ~is_cell)
 
 

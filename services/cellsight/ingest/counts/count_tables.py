@@ -40,6 +40,10 @@ _LEAST_SHARE_LISTED_ONCE = 0.99
 _HEAD_LINES = 40
 _BLOCK_VALUES = 4_000_000
 _BLOCK_LINES = 200_000
+_BLOCK_CHARACTERS = 16_000_000
+# What a table may unfold to for each megabyte of its file. Zeros are not kept, so they are free.
+_COUNTS_PER_MB = 5_000_000
+_HEAD_CHARACTERS_PER_MB = 5_000_000
 _PLAIN_NUMBERS = "Write every count as a plain number, zeros too"
 
 
@@ -112,15 +116,37 @@ def _part_line(text: str, layout: Layout) -> tuple[list[str], str]:
     return labels, "".join(fields[layout.n_before :]).replace(separator, "\t")
 
 
+def _filled_lines(name: str, path: Path, allowance: limits.Allowance) -> Iterator[Line]:
+    """The first lines are all split at once, and each later one must be no longer than they may be."""
+    filled = (Line(i, text) for i, text in enumerate(lines(name, path), 1) if not is_blank(text))
+    n_characters = 0
+    for n_before, line in enumerate(filled):
+        n_characters = len(line.text) + (n_characters if n_before < _HEAD_LINES else 0)
+        allowance.require(n_characters, _HEAD_CHARACTERS_PER_MB, "characters in a few lines")
+        yield line
+
+
+def _next_block(body: Iterator[Line], most_lines: int) -> list[Line]:
+    block = []
+    n_characters = 0
+    for line in islice(body, most_lines):
+        block.append(line)
+        n_characters += len(line.text)
+        if n_characters > _BLOCK_CHARACTERS:
+            break
+    return block
+
+
 def _read_blocks(
-    name: str, layout: Layout, body: Iterator[Line]
+    allowance: limits.Allowance, layout: Layout, body: Iterator[Line]
 ) -> Iterator[tuple[list[list[str]], Array]]:
     """Some lines' labels and their values (lines, columns), until the table ends."""
+    name = allowance.name
     thousands = _ThousandsWatch()
     n_lines = max(min(_BLOCK_VALUES // len(layout.header), _BLOCK_LINES), 1)
     n_labels = layout.n_before + layout.n_after
     n_values = 0
-    while block := list(islice(body, n_lines)):
+    while block := _next_block(body, n_lines):
         labels = []
         value_lines = []
         for number, text in block:
@@ -131,6 +157,7 @@ def _read_blocks(
         values = _parse(name, layout, value_lines)
         n_values += int(np.count_nonzero(values))
         limits.require_at_most(name, n_values, limits.VALUES_IN_MEMORY, "or more values in a table")
+        allowance.require(n_values, _COUNTS_PER_MB, "counts")
         yield labels, values
     thousands.require_no_doubt(name)
 
@@ -142,13 +169,17 @@ def _picked_columns(body: Iterable[Line], separator: str, columns: list[int]) ->
         yield Line(number, "\t".join(picked))
 
 
-def _read_list(name: str, layout: Layout, body: Iterator[Line]) -> Matrix:
+def _read_list(allowance: limits.Allowance, layout: Layout, body: Iterator[Line]) -> Matrix:
     """From lines of two names and a count. The first names become the rows."""
+    name = allowance.name
     row_of: dict[str, int] = {}
     column_of: dict[str, int] = {}
     rows, columns, values = [], [], []
+    n_lines = 0
     no_totals = (line for line in body if not _TOTAL_LINE.match(line.text))
-    for labels, block in _read_blocks(name, layout, no_totals):
+    for labels, block in _read_blocks(allowance, layout, no_totals):
+        n_lines += len(labels)
+        allowance.require(n_lines, _COUNTS_PER_MB, "lines")
         rows.append(
             np.array([row_of.setdefault(first, len(row_of)) for first, _ in labels], np.int32)
         )
@@ -183,12 +214,17 @@ def _row_names(rows: pd.DataFrame, about_genes: list[str]) -> "pd.Series[str]":
     return rows[title] if TRANSCRIPT_TITLE.fullmatch(title) else rows.pop(title)
 
 
-def _read_grid(name: str, layout: Layout, body: Iterator[Line]) -> Matrix:
+def _read_grid(allowance: limits.Allowance, layout: Layout, body: Iterator[Line]) -> Matrix:
     """As if the rows were cells."""
+    name = allowance.name
     labels: list[list[str]] = []
+    n_label_characters = 0
     blocks = []
-    for own_labels, values in _read_blocks(name, layout, body):
+    for own_labels, values in _read_blocks(allowance, layout, body):
         labels += own_labels
+        n_label_characters += sum(len(label) + 1 for row in own_labels for label in row)
+        allowance.require(len(labels), limits.ROWS_PER_MB, "rows")
+        allowance.require(n_label_characters, limits.CHARACTERS_PER_MB, "characters of names")
         blocks.append(sparse.csr_array(values))
         require_size(name, len(labels), min(len(labels), len(layout.header)))
     rows = pd.DataFrame(labels, columns=layout.label_titles, index=range(len(labels)), dtype=object)
@@ -255,7 +291,8 @@ def read_count_table(name: str, path: Path, genes_in: str) -> Matrix:
 
     In a list without those titles, ``genes_in`` rows means that the genes are in the first column.
     """
-    numbered = (Line(i, text) for i, text in enumerate(lines(name, path), 1) if not is_blank(text))
+    allowance = limits.Allowance(name, path.stat().st_size)
+    numbered = _filled_lines(name, path, allowance)
     head = list(islice(numbered, _HEAD_LINES))
     if titled := list_columns(head):
         if genes_in == "columns":
@@ -264,7 +301,7 @@ def read_count_table(name: str, path: Path, genes_in: str) -> Matrix:
         header_index, separator, columns = titled
         body = _picked_columns(chain(head[header_index + 1 :], numbered), separator, columns)
         layout = Layout("\t", ["gene", "cell", "count"], n_before=2, n_after=0, first_row=0)
-        matrix = _read_list(name, layout, body)
+        matrix = _read_list(allowance, layout, body)
         genes_in = "rows"
     else:
         layout, is_list = find_layout(name, head)
@@ -273,7 +310,7 @@ def read_count_table(name: str, path: Path, genes_in: str) -> Matrix:
             remedy = "Join the cells' counts into one table, as tximport does"
             raise InputError(name, cause, remedy)
         body = chain(head[layout.first_row :], numbered)
-        matrix = _read_list(name, layout, body) if is_list else _read_grid(name, layout, body)
+        matrix = (_read_list if is_list else _read_grid)(allowance, layout, body)
     if not any(matrix.barcodes.tolist()):
         raise InputError(name, "has no names in its first column", "Name the genes and the cells")
     if genes_in == "rows" or (not genes_in and _genes_are_in_rows(name, matrix)):

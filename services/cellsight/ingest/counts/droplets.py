@@ -113,7 +113,12 @@ def sort_droplets(
             f"{name} is an unfiltered droplet matrix: {is_empty.sum():,} of its "
             f"{len(is_empty):,} barcodes are marked as empty droplets and get no type."
         )
-    elif not is_unfiltered and _most_hold_under(_LITTLE, droplets.totals):
+    elif is_unfiltered:
+        notes.warnings.append(
+            f"{name} is named as an unfiltered matrix, but no empty droplets stand apart in it, "
+            "and all its barcodes were taken for cells."
+        )
+    elif _most_hold_under(_LITTLE, droplets.totals):
         notes.warnings.append(
             f"Most barcodes of {name} hold under a tenth of the largest ones' counts, and all were "
             "taken for cells. If it has empty droplets, give the whole raw matrix, or put the "

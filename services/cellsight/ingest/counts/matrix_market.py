@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import scipy.io
 from scipy import sparse
@@ -20,6 +20,7 @@ from cellsight.ingest.text_files import open_bytes
 
 _BLOCK_BYTES = 1 << 25
 _MOST_HEADER_LINES = 10_000
+_MOST_BYTES_IN_A_LINE = 100
 _WHOLE = "Check that it was copied whole"
 # A row or column as R writes a round one: 1e+05.
 _INDEX_WITH_EXPONENT = re.compile(rb"(?<!\S)\d(\.\d+)?e\+\d+(?=[ \t]+\S)")
@@ -32,8 +33,13 @@ class _Header:
     n_rows: int
     n_columns: int
     n_values: int
-    # Whether each line is a row, a column and a value. Dense and symmetric files are otherwise.
-    lists_entries: bool
+    layout: str
+    symmetry: str
+
+    @property
+    def lists_entries(self) -> bool:
+        """Whether each line is a row, a column and a value. Dense and symmetric files are otherwise."""
+        return self.layout == "coordinate" and self.symmetry == "general"
 
 
 def _read_header(name: str, file: BinaryIO) -> _Header:
@@ -49,14 +55,16 @@ def _read_header(name: str, file: BinaryIO) -> _Header:
         raise InputError(
             name, f"has a .mtx file of {field} entries, not of counts", "Give raw counts"
         )
+    if layout not in ("coordinate", "array") or symmetry not in ("general", "symmetric"):
+        cause = f"has a .mtx file of the unknown kind '{layout[:20]} {symmetry[:20]}'"
+        raise InputError(name, cause, _WHOLE)
     for _ in range(_MOST_HEADER_LINES):
         line = file.readline(limits.LINE_BYTES).strip()
         if line and not line.startswith(b"%"):
             # R writes a round number such as 100000 as 1e+05.
             n_rows, n_columns, *declared = (int(float(number)) for number in line.split())
             n_values = declared[0] if declared else n_rows * n_columns
-            lists_entries = layout == "coordinate" and symmetry == "general"
-            return _Header(n_rows, n_columns, n_values, lists_entries)
+            return _Header(n_rows, n_columns, n_values, layout, symmetry)
     raise InputError(name, "has only blank lines or comments where its size should be", _WHOLE)
 
 
@@ -65,10 +73,15 @@ def _text_blocks(file: BinaryIO) -> Iterator[bytes]:
         yield block + file.readline(limits.LINE_BYTES)
 
 
-def _parse(header: _Header, text: bytes, n_lines: int) -> sparse.coo_array:
-    """SciPy's parser is compiled and reads only whole files, so a block is dressed as one."""
-    sizes = f"{header.n_rows} {header.n_columns} {n_lines}"
-    start = f"%%MatrixMarket matrix coordinate real general\n{sizes}\n".encode()
+def _parse(header: _Header, text: bytes, n_lines: int) -> Any:
+    """SciPy's parser is compiled and reads only whole files, so a block is dressed as one.
+
+    It is never given the file itself or a NUL, as either can crash the process.
+    """
+    if b"\0" in text:
+        raise ValueError("it has a NUL character")
+    sizes = f"{header.n_rows} {header.n_columns} {n_lines if header.layout == 'coordinate' else ''}"
+    start = f"%%MatrixMarket matrix {header.layout} real {header.symmetry}\n{sizes}\n".encode()
     return scipy.io.mmread(io.BytesIO(start + text), spmatrix=False)
 
 
@@ -118,7 +131,9 @@ def _chunks(name: str, path: Path, header: _Header, *, by_cell: bool) -> Chunks:
     if not header.lists_entries:
         limits.require_at_most(name, header.n_values, limits.VALUES_IN_MEMORY, "values")
         with open_bytes(path) as file:
-            values = scipy.io.mmread(file, spmatrix=False)
+            _read_header(name, file)
+            text = file.read(_MOST_BYTES_IN_A_LINE * header.n_values)
+        values = _parse(header, text + b"\n", header.n_values)
         return any_array(values if by_cell else values.T)
 
     def fill(spool: Spool) -> None:

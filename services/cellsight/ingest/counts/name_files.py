@@ -35,6 +35,8 @@ _OTHER_TITLE = re.compile(
     r"x|v1|index|ids?|names?|symbols?|ensembl\w*|(gene|feature)s?[ _.]?(ids?|names?|symbols?)?",
     re.I,
 )
+# Sorted barcodes pack well: Cell Ranger's to under three bytes each.
+_NAMES_PER_MB = 2_000_000
 
 
 def _role(file: Path, own_words: Counter[str]) -> str:
@@ -80,10 +82,18 @@ def _nearest(name: str, matrix: Path, role: str) -> Path | None:
     return nearest[0] if nearest else None
 
 
+def _allowance(name: str, path: Path) -> limits.Allowance:
+    return limits.Allowance(f"{name} ({path.name})", path.stat().st_size)
+
+
 def _filled_blocks(name: str, path: Path) -> Iterator[list[str]]:
-    n_lines = 0
-    for block in line_blocks(f"{name} ({path.name})", path):
+    allowance = _allowance(name, path)
+    n_lines = n_characters = 0
+    for block in line_blocks(allowance.name, path):
         n_lines += len(block)
+        n_characters += sum(map(len, block))
+        allowance.require(n_lines, _NAMES_PER_MB, "lines")
+        allowance.require(n_characters, limits.CHARACTERS_PER_MB, "characters")
         limits.require_at_most(name, n_lines, limits.CELLS + 1, f"or more lines in {path.name}")
         if filled := [line for line in block if not is_blank(line)]:
             yield filled
@@ -105,10 +115,15 @@ def _separator(head: list[str]) -> str:
     return " " if re.match(r'("[^"]*"|\d+) ', head[-1]) else "\t"
 
 
-def _read_table(blocks: Iterator[list[str]]) -> pd.DataFrame:
+def _read_table(allowance: limits.Allowance, blocks: Iterator[list[str]]) -> pd.DataFrame:
     """A name file's columns without row numbers, titled by its header or else numbered from 0."""
     text = list(chain.from_iterable(blocks))
-    rows = list(csv.reader(text, delimiter=_separator(text[:2]))) if text else []
+    separator = _separator(text[:2]) if text else "\t"
+    width = 1 + max((line.count(separator) for line in text), default=0)
+    limits.require_at_most(allowance.name, width, limits.TABLE_COLUMNS, "columns")
+    allowance.require(len(text), limits.ROWS_PER_MB, "rows")
+    allowance.require(len(text) * width, limits.VALUES_PER_MB, "values")
+    rows = list(csv.reader(text, delimiter=separator))
     header = rows.pop(0) if len(rows) > 1 and _is_header(rows[0], rows[1]) else None
     table = pd.DataFrame(rows, dtype=object).fillna("")
     if header is not None:
@@ -132,7 +147,7 @@ def read_features(name: str, matrix: Path) -> pd.DataFrame:
     if path is None:
         cause = "has no features.tsv or genes.tsv beside its matrix"
         raise InputError(name, cause, "Copy the whole folder")
-    table = _read_table(_filled_blocks(name, path))
+    table = _read_table(_allowance(name, path), _filled_blocks(name, path))
     if table.empty:
         raise InputError(name, f"has no names in {path.name}", "Check that it was copied whole")
     # kallisto|bustools keeps the symbols in a file of their own.
@@ -162,7 +177,7 @@ def read_barcodes(name: str, matrix: Path) -> tuple[Array, pd.DataFrame]:
         return np.concatenate(
             [text_array(block) for block in chain([first], blocks)]
         ), pd.DataFrame()
-    table = _read_table(chain([first], blocks))
+    table = _read_table(_allowance(name, path), chain([first], blocks))
     titled = [title for title in table if _CELL_TITLE.fullmatch(str(title))]
     barcodes = text_array(table.pop(titled[0] if titled else table.columns[0]).to_numpy())
     attributes = table[[title for title in table if isinstance(title, str)]]

@@ -27,12 +27,18 @@ _TOTAL_STEP = 0.2
 _LEAST_TOTAL = 10
 
 
+def skewed_tail(scores: Floats, skews: Floats) -> Floats:
+    """How often a standardised value is over its score, by the gamma distribution of that skew."""
+    shapes = 4 / np.maximum(skews, 0.01) ** 2
+    return np.asarray(special.gammaincc(shapes, np.maximum(shapes + scores * np.sqrt(shapes), 0)))
+
+
 def _whole(counts: sparse.csr_array) -> sparse.csr_array:
     """Some tools share a molecule out among the genes that it could be from."""
     return sparse.csr_array((np.round(counts.data), counts.indices, counts.indptr), counts.shape)
 
 
-def _shares(sums: Floats) -> Floats:
+def soup_shares(sums: Floats) -> Floats:
     """Each gene's share of the soup, from its ``sums`` (genes,) over empty droplets.
 
     Good-Turing: the genes seen r times together have the share that those seen r + 1 times had.
@@ -138,17 +144,11 @@ class SoupModel:
         )
         per_count = np.array([self._cumulants(total) for total in np.exp(grid)]).T / np.exp(grid)
         mean, variance, third = (totals * np.interp(logged, grid, row) for row in per_count)
-        shortfall = (mean - statistics) / np.sqrt(variance)
-        # The tail is that of a gamma distribution with the same skew.
-        skew = np.maximum(-third / variance**1.5, 0.01)
-        shape = 4 / skew**2
-        return np.asarray(
-            special.gammaincc(shape, np.maximum(shape + shortfall * np.sqrt(shape), 0))
-        )
+        return skewed_tail((mean - statistics) / np.sqrt(variance), -third / variance**1.5)
 
 
 def fit_soup(empty: sparse.csr_array) -> SoupModel:
     """The model of these empty droplets (droplets, genes)."""
     empty = _whole(empty)
-    shares = _shares(empty.sum(axis=0, dtype=np.float64))
+    shares = soup_shares(empty.sum(axis=0, dtype=np.float64))
     return SoupModel(shares, _concentration(empty, shares))
