@@ -374,13 +374,15 @@ def test_the_summary_adds_up_and_the_map_shows_failures(page, cells):
     )
 
 
-def test_missing_and_then_singlet_keeps_the_boxes(page, singlets, tmp_path):
+def test_missing_and_then_singlet_keeps_the_boxes(page, cells, singlets, tmp_path):
     pick(page, singlets[0])
     for key, boxes in (("0", 0), ("1", 1)):
         page.keyboard.press(key)
         assert n_boxes(page) == boxes
     (decision,) = json.loads(download_review(page, tmp_path / "r.json").read_text())["decisions"]
     assert (decision["call"], len(decision["boxes"])) == ("Singlet", 1)
+    n_counts = cells.loc[singlets[0], "n_counts"]
+    assert decision["seen"] == {"n_counts": n_counts, "image_call": "Singlet"}
 
 
 @pytest.mark.parametrize("screen", [None, TABLET], ids=["laptop", "tablet"])

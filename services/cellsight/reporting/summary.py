@@ -17,7 +17,7 @@ _MOST_SAMPLES = 5000
 
 
 def tally(column: "pd.Series[str]") -> dict[str, int]:
-    """How many rows have each value but the blank, the commonest first."""
+    """Count the rows that have each value but the blank, the commonest first."""
     return {str(value): int(n) for value, n in column.value_counts().items() if value != ""}
 
 
@@ -50,7 +50,7 @@ def summarise(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _count_if_assessed(column: "pd.Series[str]", value: str) -> int | None:
-    """None where nothing was assessed, since zero would read as an all-clear."""
+    """Return None where nothing was assessed, since zero would read as an all-clear."""
     return None if column.isin(["", MISSING]).all() else _count(column == value)
 
 

@@ -15,7 +15,7 @@ _SCORED = {True: "Yes", False: "Never", None: ""}
 
 
 def _evidence(name: str, types: list[CellType]) -> tuple[set[str], set[bool]]:
-    """What the model's classes at or under a type learned from, and whether each was scored."""
+    """Say what the model's classes at or under a type learned from, and whether each was scored."""
     subtree = {name}
     for kind in types:
         if kind.parent in subtree:

@@ -31,7 +31,7 @@ _MOST_WITHOUT_MAP = 4000
 
 @dataclass
 class Evidence:
-    """What a report shows beside the record and the analysis, each part only where the run has it."""
+    """Holds what a report shows beside the record and the analysis. A part may be empty."""
 
     listing: Listing
     # What a review of this run is about, and which decisions it has applied.
@@ -55,7 +55,7 @@ class Evidence:
 
 
 def _detected_boxes(run: Results) -> dict[str, dict[str, list[list[float]]]]:
-    """Each site's ``counted`` boxes, and the ``uncounted`` ones that scored too low."""
+    """Give each site's ``counted`` boxes, and the ``uncounted`` ones that scored too low."""
     table = read_table(run.work.file(run.outputs.calls, BOXES))
     corners = table[CORNERS].to_numpy(float).round(2).tolist()
     boxes: dict[str, dict[str, list[list[float]]]] = {}

@@ -15,7 +15,7 @@ _BINS = 40
 
 
 def _outcomes(rows: pd.DataFrame) -> "pd.Series[str]":
-    """Occupancy on a chip, where that is the question, and otherwise QC."""
+    """Give the occupancy on a chip, where that is the question, and otherwise QC."""
     if rows["row"].notna().any() and (rows["occupancy"] != "").any():
         return rows["occupancy"].replace("", "Not assessed")
     return pd.Series(np.where(rows["qc"] == PASS, "Pass", "Fail"), rows.index)

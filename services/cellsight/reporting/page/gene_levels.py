@@ -30,13 +30,13 @@ class GeneLevels:
 
 
 def best_first(rankings: Iterable[Sequence[str]]) -> list[str]:
-    """Every ranking's first gene, then every one's second, and so on."""
+    """List every ranking's first gene, then every one's second, and so on."""
     by_rank = (gene for genes in zip_longest(*rankings) for gene in genes if gene)
     return list(dict.fromkeys(by_rank))[:_MOST_GENES]
 
 
 def _features_of(wanted: list[str], features: pd.DataFrame) -> dict[str, int]:
-    """Each wanted gene's feature, where the sample has it under this name or another."""
+    """Find each wanted gene's feature, where the sample has it under this name or another."""
     genes = features[features["is_gene"]]
     found: dict[str, int] = {}
     for column in ("name", "id", "symbol"):

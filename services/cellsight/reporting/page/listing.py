@@ -32,7 +32,7 @@ _SHOWN_IF_SEVERAL = ["sample", "lane"]
 
 
 def doubt(table: pd.DataFrame) -> "pd.Series[float]":
-    """What the review queue is ordered by, highest first: the chance of a wrong call."""
+    """Give the chance of a wrong call, by which the review queue is ordered."""
     chance = 1 - table["occupancy_confidence"].astype(float)
     if "review_priority" in table:
         chance = table["review_priority"].astype(float).fillna(chance)
@@ -77,7 +77,7 @@ def _short_texts(column: "pd.Series[Any]") -> list[str]:
 
 
 def _result_columns(rows: pd.DataFrame) -> list[dict[str, Any]]:
-    """Those that have any value, so that droplets get no empty columns of a chip's."""
+    """Keep those that have any value, so that droplets get no empty columns of a chip's."""
     shown = public(rows).drop(columns=_UNSHOWN_COLUMNS)
     shown = shown.drop(columns=[name for name in _SHOWN_IF_SEVERAL if shown[name].nunique() == 1])
     for private in ("votes", "model_occupancy"):
@@ -98,7 +98,7 @@ def _result_columns(rows: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _metadata_columns(rows: pd.DataFrame, skipped: Iterable[str]) -> list[dict[str, Any]]:
-    """The user's columns that a map can be coloured by."""
+    """Give the user's columns that a map can be coloured by."""
     columns = []
     for name, column in rows.drop(columns=list(skipped), errors="ignore").items():
         n_values = column.nunique()
@@ -165,7 +165,7 @@ class Listing:
         return replace(self, genes=halved)
 
     def for_script(self) -> dict[str, Any]:
-        """All but the genes' levels, which are packed as bytes."""
+        """Give all but the genes' levels, which are packed as bytes."""
         return {
             "positions": self.positions.tolist(),
             "columns": _result_columns(self.results),

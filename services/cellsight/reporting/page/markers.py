@@ -71,8 +71,11 @@ def expressed_markers(
     """
     counts, sizes = _expressing(genes, types)
     is_under = ancestry.under(list(sizes.index), list(of_model))
-    chosen = {}
-    for (name, markers), members in zip(of_model.items(), is_under.T, strict=True):
-        own = counts.loc[members, _held(markers, counts)].sum()
-        chosen[name] = own.index[own >= _LEAST_SHARE * sizes[members].sum()].tolist()
-    return chosen
+    n_expressing = is_under.T @ counts.to_numpy(float)
+    n_cells = is_under.T @ sizes.to_numpy()
+    # Of shape (the model's types, genes).
+    is_expressed = n_expressing >= _LEAST_SHARE * n_cells[:, None]
+    return {
+        name: [gene for gene in _held(markers, counts) if own[counts.columns.get_loc(gene)]]
+        for (name, markers), own in zip(of_model.items(), is_expressed, strict=True)
+    }

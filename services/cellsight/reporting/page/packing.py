@@ -25,6 +25,6 @@ def json_records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
 
 
 def json_values(column: "pd.Series[Any]") -> list[Any]:
-    """A column as JSON can hold it: what is missing or infinite becomes None."""
+    """Give a column as JSON can hold it: what is missing or infinite becomes None."""
     values: list[Any] = json.loads(column.to_json(orient="values"))
     return values

@@ -25,7 +25,7 @@ def _data_url(ending: str, pixels: Pixels, *options: int) -> str:
 
 
 def crop_pictures(crops: Iterable[tuple[str, Pixels]], n_sites: int) -> dict[str, dict[str, Any]]:
-    """Each square crop as a JPEG, at the best quality that keeps the whole report small."""
+    """Encode each square crop as a JPEG, at the best quality that keeps the whole report small."""
     pictures = {}
     for name, pixels in crops:
         for quality, longest in _CROP_ENCODINGS:
@@ -49,7 +49,7 @@ def _marker_places(card: ModelCard, cell_type: str) -> list[dict[str, Any]]:
 
 
 def gene_images(card: ModelCard, means: Floats, present: Iterable[str]) -> list[dict[str, Any]]:
-    """The mean image of each type that is present, from ``means`` (classes, side, side)."""
+    """Draw the mean image of each type that is present, from ``means`` (classes, side, side)."""
     # A gene without counts is drawn at 1, to tell it from a pixel without a gene.
     levels = np.maximum(means - 1, 0)
     relative = levels / np.maximum(levels.max(axis=0), _FAINTEST_PEAK)

@@ -24,7 +24,7 @@ _LONGEST_VALUE = 600
 
 
 def _flattened(value: Any, path: tuple[str, ...] = ()) -> list[tuple[str, str]]:
-    """Nested values as lines of a table, each with the path of its keys."""
+    """Turn nested values into lines of a table, each with the path of its keys."""
     if isinstance(value, list) and any(isinstance(item, Mapping) for item in value):
         value = dict(enumerate(value, 1))
     if isinstance(value, Mapping):

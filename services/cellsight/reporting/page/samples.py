@@ -80,6 +80,10 @@ def describe_samples(record: Mapping[str, Any], analysis: Analysis) -> Samples:
     return Samples(lines, _metadata(analysis, record["settings"]["compare"]))
 
 
+def _text(value: Any) -> str:
+    return "" if value is None else str(value)
+
+
 def sample_places(samples: Samples, axes: Sequence[float]) -> dict[str, Any] | None:
     """Give the PCA of the samples, coloured by the first of their metadata."""
     colour_by = samples.metadata[0] if samples.metadata else ""
@@ -87,7 +91,7 @@ def sample_places(samples: Samples, axes: Sequence[float]) -> dict[str, Any] | N
         {
             "name": line["name"],
             "place": [line["analysed"]["pc1"], line["analysed"]["pc2"]],
-            "value": str(line["analysed"].get(colour_by) or ""),
+            "value": _text(line["analysed"].get(colour_by)),
             "is_flagged": bool(line["flags"]),
         }
         for line in samples.lines

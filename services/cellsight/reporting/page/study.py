@@ -11,13 +11,14 @@ from cellsight.runs.artifacts.findings import SIGNIFICANT
 from cellsight.runs.populations import Population
 
 # As many lines as fit a laptop's first screen under the findings.
-_LINES_AT_FIRST = 13
+_LINES_AT_FIRST = 15
+_MAIN_SHARE = 0.1
 _MOST_REPLICATES_DRAWN = 200
 
 
 @dataclass(frozen=True)
 class Line:
-    """A population or a lineage in a table that folds.
+    """Describes a population or a lineage in a table that folds.
 
     ``share`` is its row of composition.csv, and ``plot`` its place among the volcano plots.
     ``plots_under`` are the places of its subtypes' plots.
@@ -47,9 +48,11 @@ def _lines(populations: Sequence[Population]) -> list[Line]:
 
 
 def _unfolded(lines: list[Line]) -> list[Line]:
-    """Open the way to every share that changed, and then the largest lineages that still fit."""
-    opened = {name for line in lines if line.has_changed_share for name in line.above}
-    for line in sorted(lines, key=lambda line: -line.cells):
+    """Open the main lineages and the way to every share that changed, and then others that fit."""
+    n_cells = sum(line.cells for line in lines if not line.above)
+    opened = {line.name for line in lines if not line.above and line.cells >= _MAIN_SHARE * n_cells}
+    opened |= {name for line in lines if line.has_changed_share for name in line.above}
+    for line in sorted(lines, key=lambda line: (len(line.above), -line.cells)):
         wider = {*opened, *line.above, line.name}
         if sum(wider.issuperset(other.above) for other in lines) <= _LINES_AT_FIRST:
             opened = wider
@@ -62,7 +65,7 @@ def population_tree(analysis: Analysis) -> list[Line]:
 
 
 def compared_tree(analysis: Analysis, expression: Expression, group: str) -> list[Line]:
-    """List them with how ``group`` differs from the baseline."""
+    """List the populations and their lineages with how ``group`` differs from the baseline."""
     shares = {
         row["cell_type"]: row for row in json_records(analysis.composition) if row["group"] == group
     }

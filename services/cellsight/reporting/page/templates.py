@@ -32,7 +32,7 @@ TEMPLATES.filters |= {"count": _count, "share": _share, "significant": _signific
 
 @cache
 def import_map() -> dict[str, dict[str, str]]:
-    """Every script as a module in a data URL, so that one file holds them all with no bundler.
+    """Give every script as a module in a data URL, so that one file holds them all with no bundler.
 
     They import scripts/dom.js as ``#dom``, which package.json tells the linter too.
     """

@@ -88,7 +88,7 @@ def _tree_colours() -> dict[str, str]:
 
 
 def type_colour(name: str, ontology_id: str) -> str | None:
-    """None for a type of no known lineage, which the page colours by its name alone."""
+    """Return None for a type of no known lineage, which the page colours by its name alone."""
     tree = reference_tree()
     if name in tree:
         return _tree_colours()[name]

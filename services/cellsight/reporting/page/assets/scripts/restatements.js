@@ -15,7 +15,7 @@ function restatedCalls(dropped, kept) {
   for (const decision of dropped) {
     const id = decision.entry.cell_id;
     const last = lastKept.get(id);
-    if (last && timeOf(last) > timeOf(decision)) continue;
+    if (!rowById.has(id) || (last && timeOf(last) > timeOf(decision))) continue;
     const shown = last?.entry ?? appliedCalls.get(id) ?? NO_CALL;
     if (outcomeOf(shown) !== outcomeOf(decision.entry)) restated.set(id, shown);
   }
