@@ -17,7 +17,7 @@ from cellsight.runs.artifacts.cells import PASS
 _OUTCOMES = {
     PASS: ("Pass QC", "#8cc7ec"),
     "doublet": ("Doublet", "#e69f00"),
-    "missing": ("No cell", "#c3cad3"),
+    "missing": ("Missing (no cell)", "#c3cad3"),
     "unassigned": ("No clear sample", "#8d949c"),
     "unreadable": ("Unreadable", "#cc79a7"),
     "low_genes": ("Too few genes", "#b3261e"),
@@ -32,9 +32,9 @@ _OTHER_COLOUR = "#661100"
 _OF_SINGLE_CELLS = (PASS, "low_genes", "high_genes", "high_mito")
 _CALL_PHRASES = {
     SINGLET: "called Singlet",
-    DOUBLET: "called Doublet by their counts alone",
-    MISSING: "called Missing by their counts alone",
-    UNREADABLE: "Unreadable, and judged by their counts",
+    DOUBLET: "called Doublet by the counts alone",
+    MISSING: "called Missing by the counts alone",
+    UNREADABLE: "Unreadable, and judged by the counts",
     "": "not checked for doublets",
 }
 
