@@ -22,6 +22,7 @@ from cellsight.expression.populations import with_populations
 from cellsight.models.annotator.card import ModelCard
 from cellsight.runs.artifacts.analysis import Analysis
 from cellsight.runs.artifacts.findings import SIGNIFICANT
+from cellsight.runs.artifacts.lanes import Lanes
 from cellsight.runs.columns import TEXT_COLUMNS
 from cellsight.runs.options import RunOptions
 from cellsight.runs.record_notes import CARD_IN_UNS
@@ -146,6 +147,7 @@ def compared(cells, *, expression=True, **options):
         table=with_populations(table, cells.probabilities, cells.card),
         columns=table[["arm", "donor", *options.covariates]],
         counts=counts,
+        lanes=Lanes(),
         card=cells.card,
         probabilities=cells.probabilities,
     )

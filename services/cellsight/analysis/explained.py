@@ -20,7 +20,7 @@ _SEEMS_CHANGED = 0.05
 _STANDS_OUT = 3
 # A change rests on a few cells if its counts are as noisy as those of fewer cells than this, if it is
 # under this many errors of drawing the cells, and if DESeq2 takes it for this many times as sure.
-_FEW_CELLS = 25
+_FEW_CELLS = 200
 _SURE_OF_CELLS = 4
 _OVERSTATED = 1.5
 
@@ -92,13 +92,17 @@ def by_one_replicate(
         return np.asarray(np.log(higher / levels.mean(axis=1, where=~is_higher & among)))
 
     rests_on_it = (first >= _STANDS_OUT * second) & (change(others) < change(True) / 3)
-    return np.asarray(found["is_outlier"].to_numpy(bool) | (_seems_changed(found) & rests_on_it))
+    # An outlier explains nothing where the two sides lie far apart with or without it.
+    lowest = levels.min(axis=1, where=is_higher, initial=np.inf)
+    are_apart = lowest >= _STANDS_OUT * (levels * ~is_higher).max(axis=1)
+    is_outlier = found["is_outlier"].to_numpy(bool) & ~are_apart
+    return np.asarray(is_outlier | (_seems_changed(found) & rests_on_it))
 
 
 def by_a_few_cells(
     found: pd.DataFrame, counts: Floats, variances: Floats, totals: Floats, model: Floats
 ) -> Bools:
-    """Mark the changes that the luck of catching a few cells with very many counts can give.
+    """Mark the changes that the luck of which cells were caught can give.
 
     Where replicates are alike, DESeq2 draws such a gene's dispersion down to that of steady genes.
     ``variances`` are those of ``counts`` from drawing the cells, and ``model`` is (units, terms).

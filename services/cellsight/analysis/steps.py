@@ -155,9 +155,19 @@ def draw_map(run: FinalRows, options: RunOptions, notes: Notes) -> Analysis:
     )
 
 
+def _as_listed(run: FinalRows) -> pd.DataFrame:
+    """Order a pool's rows as its table of tags lists their samples, whose first is the baseline."""
+    pools = [lane.pool for lane in run.lanes.lanes if lane.pool]
+    samples = pd.Index([tag.sample for pool in pools for tag in pool.tags]).unique()
+    return run.table.iloc[np.argsort(samples.get_indexer(run.table["sample"]), kind="stable")]
+
+
 def compare(run: FinalRows, analysis: Analysis, options: RunOptions, notes: Notes) -> Analysis:
     """Add to ``analysis``, which has a map, the samples' figures and what `--compare` asks for."""
-    conditions = read_conditions(options.compare, options.baseline, run.columns, run.table)
+    listed = _as_listed(run)
+    conditions = read_conditions(
+        options.compare, options.baseline, run.columns.loc[listed.index], listed
+    )
     cells = _passing(analysis.table).assign(condition=conditions.of_rows)
     compared = group_cells(cells, run, notes, is_chosen=bool(options.populations))
     contrasts = []

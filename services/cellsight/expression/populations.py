@@ -12,8 +12,8 @@ from cellsight.models.annotator.card import ModelCard
 from cellsight.runs.artifacts.cells import PASS
 from cellsight.runs.populations import Ancestry, chances_of, other
 
-# A type is parted into its subtypes if at most this share of its cells have no finer name.
-_MOST_STOPPING = 0.3
+# A type is parted into its subtypes if less than this share of its cells have no finer name.
+_MOST_STOPPING = 0.5
 # A cell fits some types if they hold this share of the chance that its own name is right.
 _LEAST_FIT = 0.5
 
@@ -55,7 +55,7 @@ def _parted_types(
         own = own[is_passing[own]]
         # A cell of an untaught type, such as a tumour's, isn't in doubt between the subtypes.
         stops = by_person[own] | (evidence.fits(own, [name])[:, 0] >= _LEAST_FIT)
-        if stops.sum() <= _MOST_STOPPING * (len(own) + n_finer[name]):
+        if stops.sum() < _MOST_STOPPING * (len(own) + n_finer[name]):
             parted.add(name)
     return parted
 
