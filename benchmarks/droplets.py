@@ -128,7 +128,7 @@ def large_cells():
     """Dendritic cells are pbmc3k's largest, and lie between its other types."""
     data = read("counts/pbmc3k")
     is_dendritic = (data.obs["cell_type"] == "DC").to_numpy()
-    for annotator in (None, "pbmc"):
+    for annotator in ("none", "atlas"):
         calls = called(data.X, data.var, annotator=annotator)["occupancy"] == "Doublet"
         print(f"       annotator {annotator}: {calls.sum()} of {len(calls):,} cells are called")
         target(
