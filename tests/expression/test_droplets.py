@@ -106,14 +106,15 @@ def test_doubtful_calls_ask_for_review():
     assert called["occupancy_confidence"].tolist() == pytest.approx(expected, nan_ok=True)
 
 
-@pytest.mark.parametrize("rate", [0.08, 0.2])
+@pytest.mark.parametrize("rate", [0.065, 0.2])
 def test_the_classifier_recovers_the_rate_and_its_chances_hold(rate):
     rng = np.random.default_rng(0)
     is_doublet = rng.random(8000) < rate
-    # A tenth of the doublets, real or artificial, look like singlets.
-    signs = 2 * (rng.random((2, 8000, 1)) < 0.9)
+    # Some of the doublets, real or artificial, look like singlets.
+    signs = 2 * (rng.random((2, 8000, 1)) < 0.85)
     real = rng.normal(signs[0] * is_doublet[:, None], size=(8000, 2))
-    classifier = fit_classifier(real, rng.normal(signs[1], size=(8000, 2)), np.ones(2, bool), 0.02)
+    artificial = rng.normal(signs[1], size=(8000, 2))
+    classifier = fit_classifier(real, artificial, np.ones(8000, bool), np.ones(2, bool), 0.02)
     chances = combined_chances(classifier.evidence(real), classifier.rate, np.nan)
     assert classifier.rate == pytest.approx(rate, rel=0.2)
     doubtful = (chances > 0.3) & (chances < 0.9)

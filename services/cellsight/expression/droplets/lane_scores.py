@@ -22,6 +22,7 @@ MOST_FITTED = 4000
 _DOUBLETS_PER_THOUSAND = 0.008
 # A file that the rule would give more than this is several lanes merged, or another platform's.
 _MOST_EXPECTED = 0.2
+_MOST_IN_A_USUAL_LANE = 25_000
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,11 @@ def doublet_chances(
         if lane.pool or counts.facts.demultiplexed:
             # The doublets of two samples are known, and aren't among the fitted cells.
             expected *= _share_of_one_sample(own["sample"])
+        elif len(rows) > _MOST_IN_A_USUAL_LANE and own["sample"].nunique() > 1:
+            notes.warnings.append(
+                f"{name} is taken for one lane of {len(rows):,} droplets, more than most lanes hold. "
+                "If its samples were captured apart, give --lane-key sample for better doublet calls."
+            )
         model = DoubletModel(matrix, own["lineage"].loc[fitted].to_numpy(object), expected)
         evidence = _evidence(counts, model, fitted, rows)
         chances[rows] = combined_chances(evidence, model.rate, own[TWO_SAMPLES].to_numpy(float))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from cellsight.core.arrays import Array, Bools, Floats, Ints
+from cellsight.core.arrays import Array, Floats, Ints
 from cellsight.expression.droplets.artificial import artificial_doublets
 from cellsight.expression.droplets.classifier import fit_classifier
 from cellsight.expression.droplets.evidence import ExclusiveGenes, Neighbourhoods, TypeMixtures
@@ -16,19 +16,11 @@ _GENES = 1000
 _FEWEST_PAIRS = 3000
 _MOST_PAIRS_PER_CELL = 6
 _FEWEST_GENES = 30
-# With fewer pairs of two types than this, the classifier learns from all pairs.
-_FEWEST_TELLING_PAIRS = 300
 
 
 def can_fit(counts: sparse.csr_array) -> bool:
     """Say whether ``counts`` (cells, genes) has enough expressed genes."""
     return int(np.count_nonzero(counts.sum(axis=0))) >= _FEWEST_GENES
-
-
-def _telling(parents: Ints, types: Array) -> Bools:
-    """Mark the pairs (pairs,) of two types. Those of one would teach that large cells are doublets."""
-    differ = types[parents[:, 0]] != types[parents[:, 1]]
-    return np.asarray(differ | (differ.sum() < _FEWEST_TELLING_PAIRS))
 
 
 class DoubletModel:
@@ -58,8 +50,9 @@ class DoubletModel:
         real = self._features(cells, self._neighbourhoods.cells, own_rows)
         artificial = self._features(pairs.counts, self._neighbourhoods.pairs, pairs.parents)
         is_evidence = np.arange(real.shape[1]) >= self._neighbourhoods.cells.shape[1]
+        of_two_types = types[pairs.parents[:, 0]] != types[pairs.parents[:, 1]]
         self._classifier = fit_classifier(
-            real, artificial[_telling(pairs.parents, types)], is_evidence, expected_rate
+            real, artificial, of_two_types, is_evidence, expected_rate
         )
         self.fitted = self._classifier.evidence(real)
         self.rate = self._classifier.rate

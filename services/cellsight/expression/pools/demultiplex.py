@@ -68,6 +68,7 @@ class Demultiplexed:
             n_doublets=n_doublets,
             n_unassigned=len(calls) - len(samples) - n_doublets,
             tags=self.tags.get(lane, []),
+            listed_samples=list(self.metadata.index),
             is_anonymous=self.by in ("vireo", "souporcell", "demuxlet")
             and all(numbers)
             and any(number[2] == "0" for number in numbers if number),

@@ -1,5 +1,7 @@
 """What a pool's calls mean for each droplet's verdict, and what the user is told of them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -64,9 +66,12 @@ def note_pools(lanes: list[Lane], notes: Notes) -> None:
         f"Droplets were assigned to samples {how}, and those of two samples or of no clear sample "
         "were excluded."
     )
-    histograms = {"tags": {"__all__": {"in_own", "in_others"}}}
+    left_out: dict[str, Any] = {
+        "tags": {"__all__": {"in_own", "in_others"}},
+        "listed_samples": True,
+    }
     notes.decisions["demultiplexing"] = {
-        lane.name: pool.model_dump(exclude=histograms) for lane, pool in pools
+        lane.name: pool.model_dump(exclude=left_out) for lane, pool in pools
     }
 
 

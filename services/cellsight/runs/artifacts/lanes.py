@@ -43,6 +43,7 @@ class Tag(_Record):
 class Pool(_Record):
     """How the droplets of a lane of several samples were parted, before RNA had its say.
 
+    ``listed_samples`` are in the order of the table of tags.
     Anonymous samples are a tool's numbered clusters, whose names mean nothing in another lane.
     """
 
@@ -51,6 +52,7 @@ class Pool(_Record):
     n_doublets: int
     n_unassigned: int
     tags: list[Tag] = []
+    listed_samples: list[str] = []
     is_anonymous: bool = False
 
 
@@ -82,6 +84,12 @@ class Lanes(_Record):
     version: int = 1
     lanes: list[Lane] = []
     qc_groups: list[QcGroup] = []
+
+    @property
+    def listed_samples(self) -> list[str]:
+        """The samples of the tables of tags, in the order in which users listed them."""
+        pools = (lane.pool for lane in self.lanes if lane.pool)
+        return list(dict.fromkeys(sample for pool in pools for sample in pool.listed_samples))
 
     def write(self, folder: Path) -> None:
         (folder / LANES).write_text(self.model_dump_json(), encoding="utf-8")
