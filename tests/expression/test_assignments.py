@@ -87,6 +87,26 @@ def test_genotypes_add_their_doublets_to_those_of_the_tags(lane, tmp_path):
     assert (cells["sample"] == lane.truth["sample"].to_numpy())[20:190].mean() > 0.97
 
 
+def test_a_study_keeps_two_lanes_unnamed_donors_apart(lane, tmp_path):
+    calls = vireo_file(tmp_path, lane.truth.index[:190], DONORS)
+    other = write_hashed_lane(tmp_path, "other", n_cells=190, seed=1)
+    (tmp_path / "b").mkdir()
+    others = vireo_file(tmp_path / "b", other.truth.index, DONORS)
+    rows = [
+        "lane,counts,assignments,group",
+        f"A,{lane.counts},{calls},g",
+        f"B,{other.counts},{others},g",
+    ]
+    (tmp_path / "sheet.csv").write_text("\n".join(rows))
+    result = cellsight.run(out=tmp_path / "out", samplesheet=tmp_path / "sheet.csv", **QUICK)
+    assert set(result.cells()["sample"].dropna()) == {
+        "A-donor0",
+        "A-donor1",
+        "B-donor0",
+        "B-donor1",
+    }
+
+
 def test_another_lanes_calls_are_refused(lane, tmp_path):
     calls = vireo_file(tmp_path, [*barcodes(186, seed=9), *lane.truth.index[:4]], DONORS)
     with pytest.raises(InputError, match="only 4 of the 200 barcodes"):

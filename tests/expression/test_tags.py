@@ -90,6 +90,8 @@ def test_a_hashed_lane_goes_straight_to_a_comparison(lane, tmp_path):
     assert (cells["qc"][~of_two_samples & truth["two_lineages"]] == "doublet").mean() > 0.5
     assert cells["sample_confidence"].notna().equals(cells["sample"].notna())
     assert set(cells["lane"]) == {"lane"}
+    doublets = cells[cells["occupancy"] == "Doublet"]
+    assert doublets["occupancy_confidence"].equals(doublets["doublet_score"])
     assert set(CONDITIONS) <= set(result.record["decisions"]["quality"]["qc_limits"])
     obs = anndata.read_h5ad(tmp_path / "cells.h5ad").obs.query("qc == 'pass'")
     assert list(obs["condition"]) == [CONDITIONS[sample] for sample in obs["sample"]]
@@ -128,6 +130,17 @@ def test_a_misspelt_tag_is_refused(lane, tmp_path):
     (tmp_path / "tags.csv").write_text(lane.tags.read_text().replace("Hashtag_4", "Hashtag_9"))
     with pytest.raises(InputError, match=r"no counts of the tag hashtag-9.*Hashtag_4"):
         cellsight.run(out=tmp_path / "out", counts=lane.counts, tags=tmp_path / "tags.csv", **QUICK)
+
+
+def test_tags_that_would_count_as_genes_are_refused(lane, tmp_path):
+    cells = anndata.read_h5ad(lane.counts)
+    cells.var = pd.DataFrame(index=cells.var_names.str.replace("Hashtag_", "Pool"))
+    cells.write_h5ad(tmp_path / "lane.h5ad")
+    (tmp_path / "tags.csv").write_text(lane.tags.read_text().replace("Hashtag_", "Pool"))
+    with pytest.raises(InputError, match="among its genes"):
+        cellsight.run(
+            out=tmp_path / "out", counts=tmp_path / "lane.h5ad", tags=tmp_path / "tags.csv", **QUICK
+        )
 
 
 def test_one_table_serves_a_sheet_whose_lanes_share_samples(tmp_path):

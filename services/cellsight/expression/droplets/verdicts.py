@@ -21,7 +21,8 @@ def with_doublet_calls(cells: pd.DataFrame, chances: Floats) -> pd.DataFrame:
     known = cells["doublet_score"].to_numpy(float)
     of_doublets = np.where(cells["occupancy"] == DOUBLET, known, np.nan)
     scores = np.where(np.isnan(chances), known, np.fmax(chances, of_doublets))
-    cells = cells.assign(doublet_score=scores)
+    surest = np.fmax(cells["occupancy_confidence"], np.where(np.isnan(of_doublets), np.nan, scores))
+    cells = cells.assign(doublet_score=scores, occupancy_confidence=surest)
     scored = cells[np.isfinite(chances) & (cells["occupancy"] != DOUBLET)]
     chance = chances[scored.index]
     is_doublet = chance > DOUBLET_ABOVE

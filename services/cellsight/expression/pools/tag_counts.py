@@ -86,6 +86,12 @@ def tags_in_counts(counts: StoredCounts, keys: Set[str]) -> pd.DataFrame | None:
         if keys & set(map(tag_key, titles)):
             _require_tags("--counts", keys, titles, remedy)
             return _tag_columns("--counts", pd.DataFrame(table), keys).reset_index(drop=True)
+    if as_genes := [name for name in counts.genes["name"] if tag_key(name) in keys]:
+        raise InputError(
+            "--counts",
+            f"has the tags {examples(as_genes)} among its genes, with nothing to tell them apart",
+            "Give them the feature type Multiplexing Capture, or move them to --tag-counts",
+        )
     return None
 
 
