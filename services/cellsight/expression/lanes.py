@@ -76,7 +76,11 @@ def qc_groups(cells: pd.DataFrame, batches: "pd.Series[str] | None") -> "pd.Seri
     has_sample = (groups != "").to_numpy()
     if groups[has_sample].nunique() > 1 and are_too_small(groups[has_sample]):
         groups = pd.Series(_ALL_SAMPLES, cells.index, dtype=object)
-    groups = _parted(groups.where(has_sample, _NO_SAMPLE), cells["lane"].astype(object))
+    lanes = cells["lane"].astype(object)
+    sizes = lanes.value_counts()
+    # On its own, a lane of a few cells would get next to no limits.
+    lanes = lanes.mask(lanes.isin(sizes.index[sizes < FEWEST_TO_ADAPT]), sizes.idxmax())
+    groups = _parted(groups.where(has_sample, _NO_SAMPLE), lanes)
     if batches is not None:
         groups = _parted(groups, batches.where(has_sample, ""))
     return groups
