@@ -87,5 +87,5 @@ def inherit_subjects(
     for role, source in main_inputs(spec).items():
         was = before.get(role)
         if was and continues(was, source):
-            known_by = {was.subject or was.digest, *was.former_subjects}
-            source.former_subjects.extend(sorted(known_by - {source.subject, source.digest}))
+            known_by = {was.subject, was.digest, *was.former_subjects}
+            source.former_subjects.extend(sorted(known_by - {"", source.subject, source.digest}))
