@@ -152,7 +152,7 @@ def test_a_release_lives_and_ends(space, profile):
     assert "warning" not in said.lower()
     assert space.get("deployment", "sc-cellsight-ingest")["spec"]["template"]["spec"]["containers"][
         0
-    ]["image"].endswith(":0.2.0")
+    ]["image"].endswith(":0.3.0")
     scalers = space.get("scaledobjects")["items"]
     watched = {
         t["metadata"].get("consumerGroup") for scaler in scalers for t in scaler["spec"]["triggers"]

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import cellsight
 from cellsight import InputError
 from cellsight.core.names import folder_name
-from cellsight.runs.samplesheet import read_local_sheet
 from cellsight.runs.sheets import read_sheet
+from cellsight.studies.samplesheet import read_local_sheet
 from tests.samples import QUICK, saved
 
 CLEAN = "sample,counts,max_mito,condition\n007,in/a.h5ad,12.5,treated\nb,in/b.h5ad,,control\n"

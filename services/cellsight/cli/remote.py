@@ -70,9 +70,9 @@ def _submit_sheet(
 ) -> set[int]:
     """Returns the exit statuses of the runs that failed. One failure doesn't stop the others."""
     from cellsight.client import require_success
-    from cellsight.runs.samplesheet import read_local_sheet
     from cellsight.studies.index import listing_of
     from cellsight.studies.requests import submit_sheet
+    from cellsight.studies.samplesheet import read_local_sheet
 
     sheet = read_local_sheet(path, flags, remote=True)
     for warning in sheet.warnings:

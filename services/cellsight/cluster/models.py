@@ -111,7 +111,7 @@ class Registry:
             served = model_name(owner, bundle.digest, manifest, network)
             if is_new:
                 self._repository.upload(f"{served}/1/model.onnx", folder / network)
-            # Each push writes this, which mends one that an earlier release wrote.
+            # Each push writes this, so that pushing again renews a model's configuration.
             self._repository.write(f"{served}/config.pbtxt", config)
         if is_new:
             for file in (*manifest.files, MANIFEST):

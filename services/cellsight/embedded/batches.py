@@ -12,10 +12,10 @@ from cellsight.embedded.runs import run_alone
 from cellsight.embedded.side_by_side import run_rows
 from cellsight.embedded.studies import member_in, open_sheet, outcome_of
 from cellsight.runs.result import RunResult
-from cellsight.runs.samplesheet import Group, read_local_sheet
 from cellsight.runs.sources import pin
 from cellsight.runs.spec import base_spec
 from cellsight.studies.index import Outcome, listing_of, places_in
+from cellsight.studies.samplesheet import Group, read_local_sheet
 from cellsight.v1.tasks_pb2 import SheetPlace
 
 

@@ -16,11 +16,12 @@ from cellsight.runs import outputs
 from cellsight.runs.identity import subjects_of
 from cellsight.runs.manifest import review_spec
 from cellsight.runs.review_effects import effect_lines
-from cellsight.runs.review_intake import accept_review, shares_by_sample
+from cellsight.runs.review_intake import accept_review
 from cellsight.runs.reviews import NothingNewError, Reviews
 from cellsight.runs.sources import pin
 from cellsight.runs.stored import StoredRun
 from cellsight.studies.index import Outcome
+from cellsight.studies.reviews import shares_by_sample
 from cellsight.v1.tasks_pb2 import RunSpec
 
 

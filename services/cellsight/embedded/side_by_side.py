@@ -16,11 +16,11 @@ from cellsight.core.settings import Settings, from_environment
 from cellsight.embedded.runs import run_alone
 from cellsight.embedded.studies import outcome_of
 from cellsight.runs.result import RunResult
-from cellsight.runs.samplesheet import SheetRow
 from cellsight.runs.sources import pin, source_files
 from cellsight.runs.spec import make_spec
 from cellsight.runs.summary_lines import sample_line
 from cellsight.studies.index import Outcome
+from cellsight.studies.samplesheet import SheetRow
 from cellsight.v1.tasks_pb2 import SheetPlace, Source
 
 # A process takes seconds to start, which is longer than samples of less than this take.

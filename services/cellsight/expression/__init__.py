@@ -1,1 +1,1 @@
-"""Quality control, the verdict on each library, gene matching and batch correction."""
+"""Quality control, the verdict on each row, gene matching and batch correction."""

@@ -31,9 +31,9 @@ def _number_batches(batch_key: str, values: "pd.Series[str]") -> Ints:
 def _read_sample(task: FitCorrection, work: Workspace, counts: StoredCounts) -> Sample:
     options = work.options
     cells = read_table(work.file(task.cells, CELLS))
-    # The table's rows that have a library, in the order of the count matrix.
-    library = cells["matrix_row"].to_numpy()
-    order = np.argsort(library)[np.count_nonzero(library < 0) :]
+    # The table's rows that have counts, in the order of the count matrix.
+    matrix_row = cells["matrix_row"].to_numpy()
+    order = np.argsort(matrix_row)[np.count_nonzero(matrix_row < 0) :]
 
     batches: Ints = np.zeros(len(order), np.int64)
     if options.batch_key:
@@ -73,15 +73,15 @@ def fit_correction(task: FitCorrection, work: Workspace) -> None:
     PlanFacts(species=sample.species).write(work.out)
     write_plan(work.out, plan)
 
-    libraries = counts.obs
-    labelled = ((libraries["n_genes"] > 0) & ~libraries["is_empty"]).to_numpy() & of_its_species
-    for shard, members in libraries.groupby("shard").indices.items():
+    obs = counts.obs
+    labelled = ((obs["n_genes"] > 0) & ~obs["is_empty"]).to_numpy() & of_its_species
+    for shard, members in obs.groupby("shard").indices.items():
         rows = members[labelled[members]]
         shard_rows = ShardRows(rows, rows - members[0], sample.batches[rows], sample.passing[rows])
         shard_rows.write(work.out / ROWS.format(shard))
 
-    work.shards = libraries["shard"].nunique()
+    work.shards = obs["shard"].nunique()
 
-    on_chip = np.flatnonzero(labelled & libraries["row"].notna().to_numpy())
+    on_chip = np.flatnonzero(labelled & obs["row"].notna().to_numpy())
     mixed = on_chip[annotator.two_types(plan, counts.rows(on_chip))] if len(on_chip) else on_chip
     np.save(work.out / TWO_TYPES, mixed)

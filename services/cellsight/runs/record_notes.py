@@ -1,6 +1,6 @@
 """The parts of a run's record that more than one module names."""
 
-# Among the decisions on quality: the causes for which some libraries have no doublet call.
+# Among the decisions on quality: the causes for which some rows have no doublet call.
 WHY_NO_DOUBLET_CALLS = "why_no_doublet_calls"
 # Among those too: for each lineage, how many cells pass only by their own type's limits.
 PASSED_FOR_TYPE = "passed_for_their_type"

@@ -1,14 +1,12 @@
 """Checks a review against the run that it is applied to. Both modes take reviews through here."""
 
 import codecs
-from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from cellsight.core.errors import InputError, examples, reading
 from cellsight.runs.columns import public
-from cellsight.runs.identity import Subjects
 from cellsight.runs.review_tables import read_type_table
 from cellsight.runs.reviews import (
     AnyDecision,
@@ -113,43 +111,3 @@ def accept_review(name: str, content: bytes, reviewer: str, run: StoredRun) -> R
         decisions=[_signed(name, decision, reviewer) for decision in decisions],
         cell_types=[_signed(name, decision, reviewer) for decision in given.cell_types],
     )
-
-
-def _share_of(reviews: Reviews, own_ids: Mapping[str, str], subjects: Subjects) -> Reviews:
-    """``own_ids`` gives a sample's id for each of its cells' ids in the group."""
-    decisions = [
-        decision.model_copy(
-            update={"subject": subjects.sites, "cell_id": own_ids[decision.cell_id]}
-        )
-        for decision in reviews.decisions
-        if decision.cell_id in own_ids
-    ]
-    cell_types = []
-    for decision in reviews.cell_types:
-        cell_ids = tuple(own_ids[cell] for cell in decision.cell_ids if cell in own_ids)
-        if cell_ids:
-            update = {"subject": subjects.types, "cell_ids": cell_ids}
-            cell_types.append(decision.model_copy(update=update))
-    return Reviews(decisions=decisions, cell_types=cell_types)
-
-
-def shares_by_sample(
-    reviews: Reviews, group: StoredRun, samples: Mapping[str, StoredRun]
-) -> dict[str, Reviews]:
-    """Hand a group's decisions to the samples that they are about, which are where they are kept.
-
-    ``samples`` are in the order of the group's members, under any keys.
-    """
-    shares = {}
-    for member, (key, sample) in zip(group.spec.members, samples.items(), strict=True):
-        if member.subject not in ("", *sample.subjects.accepted):
-            raise InputError(
-                member.name,
-                "has other counts than its group was made from",
-                "Run the group again, and review its new report",
-            )
-        own_ids = {f"{member.name}:{cell}": cell for cell in sample.cells["cell_id"]}
-        share = _share_of(reviews, own_ids, sample.subjects)
-        if share:
-            shares[key] = share
-    return shares

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cellsight.runs.samplesheet import SampleSheet
+from cellsight.studies.samplesheet import SampleSheet
 from cellsight.v1.tasks_pb2 import SheetPlace
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from cellsight.runs.options import RunOptions
-from cellsight.runs.samplesheet import SampleSheet
 from cellsight.studies.index import places_in
+from cellsight.studies.samplesheet import SampleSheet
 from cellsight.v1.gateway_pb2 import SubmitRunRequest
 
 _JOINERS = {"grid": "x", "margins": ",", "covariates": ","}

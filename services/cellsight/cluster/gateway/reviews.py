@@ -14,9 +14,10 @@ from cellsight.runs import outputs
 from cellsight.runs.identity import subjects_of
 from cellsight.runs.manifest import stored_spec
 from cellsight.runs.review_effects import effect_lines
-from cellsight.runs.review_intake import accept_review, shares_by_sample
+from cellsight.runs.review_intake import accept_review
 from cellsight.runs.reviews import Reviews
 from cellsight.runs.stored import StoredRun
+from cellsight.studies.reviews import shares_by_sample
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.tasks_pb2 import RunSpec, Source
 

@@ -65,7 +65,7 @@ def read_arrays(path: Path) -> Arrays:
 
 @dataclass(frozen=True)
 class ShardRows:
-    """The libraries of a shard that get a label. Every field has shape (libraries,)."""
+    """The rows of a shard that get a label. Every field has shape (rows,)."""
 
     in_matrix: Ints
     in_shard: Ints
@@ -80,13 +80,13 @@ class ShardRows:
         return ShardRows(**read_arrays(path))
 
 
-def write_labels(folder: Path, libraries: Ints, labels: Labels, card: ModelCard) -> None:
-    """``libraries`` (cells,) are the labelled rows of the count matrix."""
+def write_labels(folder: Path, matrix_rows: Ints, labels: Labels, card: ModelCard) -> None:
+    """``matrix_rows`` (cells,) are the labelled rows of the count matrix."""
     columns = {field.name: getattr(labels, field.name) for field in fields(labels)}
     np.save(folder / PROBABILITIES, columns.pop("probabilities").astype(np.float32, copy=False))
     if labels.small_by_nature is None:
         columns["small_by_nature"] = False
-    write_table(folder / LABELS, pd.DataFrame({"matrix_row": libraries, **columns}))
+    write_table(folder / LABELS, pd.DataFrame({"matrix_row": matrix_rows, **columns}))
     (folder / CARD).write_text(card.model_dump_json(), encoding="utf-8")
 
 

@@ -22,8 +22,8 @@ from cellsight.core.errors import ConflictError, InputError, NotFoundError
 from cellsight.models.annotator.bundle import AnnotatorManifest
 from cellsight.models.detector.bundle import DetectorManifest
 from cellsight.runs.options import MODEL_OPTIONS, NO_ANNOTATOR, PATH_OPTIONS
-from cellsight.runs.samplesheet import SampleSheet, read_samplesheet
 from cellsight.studies.requests import submit_sheet
+from cellsight.studies.samplesheet import SampleSheet, read_samplesheet
 from cellsight.v1.gateway_pb2 import SubmitRunRequest
 from cellsight.v1.tasks_pb2 import RunSpec
 

@@ -19,7 +19,6 @@ from cellsight.core.printing import ListedFaultsError
 from cellsight.models.finding import find_bundle
 from cellsight.models.format import built_in_names, read_manifest
 from cellsight.runs import outputs
-from cellsight.runs import samplesheet_checks as checks
 from cellsight.runs.design import sheet_warnings
 from cellsight.runs.options import (
     ANALYSIS_OPTIONS,
@@ -29,9 +28,10 @@ from cellsight.runs.options import (
     RunOptions,
     unmet_needs,
 )
-from cellsight.runs.samplesheet_checks import EXPRESSION, GROUP, Line
 from cellsight.runs.sheets import column_key, read_sheet
 from cellsight.runs.sources import pin
+from cellsight.studies import samplesheet_checks as checks
+from cellsight.studies.samplesheet_checks import EXPRESSION, GROUP, Line
 
 # The name of the study that `--compare` makes of a sheet without groups.
 ALL_ROWS = "all"
