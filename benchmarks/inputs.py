@@ -1,6 +1,8 @@
-"""Memory of large count files, and how many of an old model's genes a new file has: `make bench-inputs`."""
+"""Large count files' memory and time, and old models' genes in new files: `make bench-inputs`."""
 
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import anndata
@@ -21,6 +23,11 @@ from cellsight.models.annotator.bundle import open_annotator
 # The list of barcodes of 10x's 3' v3 chemistry, each of which a raw matrix has a column for.
 _ALL_BARCODES = 6_794_880
 _ROWS_AT_ONCE = 5000
+_SAVE_SEURAT = """
+suppressMessages(library(Seurat))
+paths <- commandArgs(TRUE)
+saveRDS(NormalizeData(CreateSeuratObject(Read10X(paths[1])), verbose = FALSE), paths[2])
+"""
 
 
 def _barcodes(n):
@@ -76,52 +83,72 @@ def _write_folder(folder, counts, real):
     features.to_csv(folder / "features.tsv.gz", sep="\t", header=False, index=False)
 
 
-def _inputs():
+def _filtered_matrix(rng, real, n_cells):
+    parts = [_cells(rng, real, _ROWS_AT_ONCE) for _ in range(n_cells // _ROWS_AT_ONCE)]
+    return sparse.vstack(parts, format="csr")
+
+
+def _input(name, write, simulate, n_cells):
     """Made once, from Hao 2021's cells: they have 2,000 genes each, as today's chemistry gives."""
-    folder = WORK / "inputs"
-    if not folder.exists():
-        rng = np.random.default_rng(0)
+    path = WORK / "inputs" / name
+    if not path.exists():
         real = anndata.read_h5ad(real_data() / "counts/hao2021_unlabelled.h5ad")
         real.var["gene_ids"] = list(
             gene_facts(identify(gene_table(list(real.var_names))).numbers)["id"]
         )
-        partial = WORK / "inputs.partial"
-        partial.mkdir(parents=True)
-        raw = _raw_matrix(rng, real, 10_000)
-        _write_h5(partial / "raw.h5", raw, real)
-        _write_folder(partial / "raw", raw, real)
-        parts = [_cells(rng, real, _ROWS_AT_ONCE) for _ in range(100_000 // _ROWS_AT_ONCE)]
-        _write_folder(partial / "filtered", sparse.vstack(parts, format="csr"), real)
-        partial.rename(folder)
-    return folder
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with scratch() as folder:
+            write(Path(folder, name), simulate(np.random.default_rng(0), real, n_cells), real)
+            Path(folder, name).rename(path)
+    return path
 
 
-def _run(name, n_rows, *flags):
+def _run(counts, n_rows, most_gigabytes):
     with scratch() as out:
-        counts = _inputs() / name
-        cost = measure(
-            *CELLSIGHT, "run", "--counts", counts, "--annotator", "pbmc", *flags, "--out", out
-        )
+        cost = measure(*CELLSIGHT, "run", "--counts", counts, "--out", out)
         with Path(out, "cells.csv").open("rb") as file:
             n_lines = sum(1 for _ in file)
         with h5py.File(Path(out, "cells.h5ad")) as root:
             n_stored = root["X"].attrs["shape"][0]
         summary = json.loads(Path(out, "run.json").read_bytes())["summary"]
-    print(f"       {name} {' '.join(flags)}: {cost}; {summary['pass_qc']:,} cells pass")
-    target("peak gigabytes", cost.gigabytes, most=1.5)
+    print(f"       {counts.name}: {cost}; {summary['qc']}")
+    target("peak gigabytes", cost.gigabytes, most=most_gigabytes)
     target("share of rows kept", min(n_lines - 1, n_stored) / n_rows, least=1)
 
 
 def raw_h5():
-    _run("raw.h5", _ALL_BARCODES)
+    _run(_input("raw.h5", _write_h5, _raw_matrix, 10_000), _ALL_BARCODES, 1.2)
 
 
 def raw_mtx():
-    _run("raw", _ALL_BARCODES)
+    _run(_input("raw", _write_folder, _raw_matrix, 10_000), _ALL_BARCODES, 1.2)
 
 
 def filtered_mtx():
-    _run("filtered", 100_000)
+    _run(_input("filtered", _write_folder, _filtered_matrix, 100_000), 100_000, 1.5)
+
+
+def _children_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def seurat():
+    """A normalised Seurat object of 10,000 cells, against the folder of counts that it was made from."""
+    folder = _input("cells", _write_folder, _filtered_matrix, 10_000)
+    saved = folder.with_suffix(".rds")
+    if not saved.exists():
+        subprocess.run(["Rscript", "-", folder, saved], input=_SAVE_SEURAT, text=True, check=True)
+    seconds, tables = [], []
+    for counts in (folder, saved):
+        with scratch() as out:
+            before = _children_seconds()
+            cost = measure(*CELLSIGHT, "run", "--counts", counts, "--sample", "s", "--out", out)
+            seconds.append(_children_seconds() - before)
+            tables.append(Path(out, "cells.csv").read_bytes())
+        print(f"       {counts.name}: {seconds[-1]:.1f} s of CPU, {cost.gigabytes:.2f} GB")
+    target("cells.csv is the same", tables[0] == tables[1], least=1)
+    target("CPU time over that of the counts", seconds[1] / seconds[0], most=2)
 
 
 def gene_match():
@@ -137,4 +164,4 @@ def gene_match():
 
 
 if __name__ == "__main__":
-    run_parts(raw_h5, raw_mtx, filtered_mtx, gene_match)
+    run_parts(raw_h5, raw_mtx, filtered_mtx, seurat, gene_match)

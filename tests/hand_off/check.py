@@ -68,7 +68,7 @@ def test_seurat(result):
     assert shutil.which("Rscript"), "Install Debian's r-cran-seurat and r-cran-hdf5r"
     folder = result.folder.parent
     shown = 'write.csv(FetchData(cells, c("nCount_RNA", "ident", "UMAP_1")), "seurat.csv")'
-    (folder / "read.R").write_text(example("Seurat", "r") + shown)
+    (folder / "read.R").write_text(example("A new Seurat object", "r") + shown)
     call(["Rscript", "read.R"], folder)
     found = pd.read_csv(folder / "seurat.csv", index_col=0)
     passing = result.cells().query("qc == 'pass'")
@@ -76,6 +76,17 @@ def test_seurat(result):
     assert list(found["nCount_RNA"]) == list(passing["n_counts"])
     assert list(found["ident"]) == list(passing["cell_type"])
     assert found["UMAP_1"].notna().all()
+
+
+def test_back_into_seurat(tmp_path):
+    saved = ROOT / "tests/ingest/r_files/seurat4.rds"
+    ran = cellsight.run(out=tmp_path / "out", counts=saved, annotator="none", analysis=False)
+    start = f'library(Seurat); cells <- readRDS("{saved}")\n'
+    (tmp_path / "add.R").write_text(start + example("Seurat", "r") + "cat(cells$n_counts)")
+    passing = ran.cells().query("qc == 'pass'")
+    assert len(passing) > 0
+    printed = call(["Rscript", "add.R"], tmp_path)
+    assert list(map(float, printed.split())) == list(passing["n_counts"])
 
 
 def test_cellxgene(result, monkeypatch):

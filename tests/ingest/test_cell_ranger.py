@@ -6,7 +6,8 @@ import pytest
 
 from cellsight import InputError
 from cellsight.ingest.counts.lanes import barcode_lanes
-from cellsight.ingest.counts.matrix import text_array
+from cellsight.ingest.counts.matrix import Filtering, text_array
+from cellsight.ingest.counts.matrix_folders import filtering_of
 from cellsight.runs.artifacts.counts import ANTIBODIES, Metric
 from tests.count_files import (
     N_GENES,
@@ -127,6 +128,25 @@ def test_no_name_hides_a_sample(tmp_path, sample, file):
         write_h5(tmp_path / file.format(name), {"matrix": study()})
     with pytest.raises(InputError, match="holds 2 samples"):
         read_counts(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("path", "filtering"),
+    [
+        ("raw/outs/filtered_feature_bc_matrix/matrix.mtx.gz", Filtering.FILTERED),
+        ("GSM1_P1_filtered_feature_bc_matrix.h5", Filtering.FILTERED),
+        ("s1/count/sample_feature_bc_matrix.h5", Filtering.FILTERED),
+        ("filtered_gene_bc_matrices/hg19/matrix.mtx", Filtering.FILTERED),
+        ("filtered/sample_raw_feature_bc_matrix.h5", Filtering.RAW),
+        ("unfiltered_feature_bc_matrix.h5", Filtering.RAW),
+        ("Solo.out/GeneFull/raw/matrix.mtx", Filtering.RAW),
+        ("GSE1_RAW/matrix.mtx", Filtering.HINTED),
+        ("my_sample_feature_bc_matrix.h5", Filtering.UNKNOWN),
+        ("filtered.h5ad", Filtering.UNKNOWN),
+    ],
+)
+def test_only_a_tools_own_name_declares_whether_a_matrix_is_filtered(path, filtering):
+    assert filtering_of(path) == filtering
 
 
 def test_count_keeps_its_cells_and_takes_the_soup_from_the_raw_matrix(tmp_path):

@@ -69,7 +69,7 @@ class AllBarcodes:
         if title in self.constants:
             return self.constants[title] or None
         if title in _METRICS:
-            return self.barcodes.metrics[title].astype(float).round(2)
+            return self.barcodes.metrics[title]
         if title in COLUMN_NAMES:
             return None
         # The input's column of a result's name was given a prefix.
@@ -93,14 +93,16 @@ class AllBarcodes:
         if isinstance(of_cells, pd.Categorical):
             return self._full_categories(of_cells, of_empty)
         if isinstance(of_empty, pd.Series) and pd.api.types.is_numeric_dtype(of_empty):
-            full = of_empty.astype(of_cells.dtype).array.copy()
+            full = of_empty.to_numpy(of_cells.dtype, copy=True)
+            if title in _METRICS:
+                full.round(2, out=full)
+        elif of_cells.dtype.kind == "f":
+            full = np.full(self.n_rows, np.nan, of_cells.dtype)
         else:
             # NumPy's whole numbers and booleans can't be missing, and pandas' own can.
-            is_float = of_cells.dtype.kind == "f"
-            of_cells = pd.Series(of_cells).array if is_float else pd.array(of_cells)
-            full = of_cells.take(np.full(self.n_rows, -1), allow_fill=True).copy()
+            full = pd.array(of_cells).take(np.full(self.n_rows, -1), allow_fill=True)
         full[self.positions] = of_cells
-        return pd.Series(full).values
+        return full
 
 
 def all_barcodes(

@@ -121,6 +121,8 @@ def _write_obs(
         elif rows.barcodes:
             values = rows.barcodes.full_column(title, _stored_values(column))
             write_elem(obs, key, values, dataset_kwargs=GZIP)
+            # Millions of rows are not to be held while the next column is made.
+            del values
         else:
             write_elem(obs, key, _stored_values(column))
     return names

@@ -49,6 +49,13 @@ _MOST_VALUES_IN_A_DROPLET = 20
 _MOST_VALUES_IN_A_SHARD = 16_000_000
 
 
+def _taken_together(waiting: list[sparse.csr_array]) -> sparse.csr_array:
+    """Empties ``waiting``, so that a shard is not held twice while it is written."""
+    shard = waiting[0] if len(waiting) == 1 else sparse.vstack(waiting, format="csr")
+    waiting.clear()
+    return shard
+
+
 def _as_shards(chunks: Iterable[sparse.csr_array], n_cells: int) -> Iterator[sparse.csr_array]:
     waiting: list[sparse.csr_array] = []
     n_rows = n_values = 0
@@ -60,11 +67,10 @@ def _as_shards(chunks: Iterable[sparse.csr_array], n_cells: int) -> Iterator[spa
         is_full = n_rows >= n_cells * (_SHARD_FACTOR if mostly_empty else 1)
         # Chunks are shorter than asked for where they hold as many values as memory should.
         if is_full or n_values >= _MOST_VALUES_IN_A_SHARD:
-            yield chunk if len(waiting) == 1 else sparse.vstack(waiting, format="csr")
-            waiting = []
+            yield _taken_together(waiting)
             n_rows = n_values = 0
     if waiting:
-        yield sparse.vstack(waiting, format="csr")
+        yield _taken_together(waiting)
 
 
 def _plain_attributes(attributes: pd.DataFrame) -> pd.DataFrame:
@@ -159,7 +165,7 @@ def _readable_obsm(name: str, matrix: Matrix, notes: Notes) -> Iterator[tuple[st
         except InputError as error:
             notes.warnings.append(f"The obsm '{key}' of {name} is left out: it {error.cause}.")
         else:
-            yield key, values
+            yield key, _plain_attributes(values) if isinstance(values, pd.DataFrame) else values
 
 
 def _store_cells(

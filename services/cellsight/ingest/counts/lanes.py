@@ -48,12 +48,13 @@ def _without_copy_numbers(
     barcodes: Array, codes: Ints, kinds: list[tuple[str, str]]
 ) -> list[tuple[str, str]]:
     """A suffix is no lane's if it only makes repeated barcodes unique, as in ``AAAC-1-1``."""
+    code_of = {kind: code for code, kind in enumerate(kinds)}
     plain = []
     for code, (prefix, suffix) in enumerate(kinds):
         original = prefix, _COPY_NUMBER.sub("", suffix)
-        is_copy = original != (prefix, suffix) and original in kinds
+        is_copy = original != (prefix, suffix) and original in code_of
         if is_copy:
-            originals = set(barcodes[codes == kinds.index(original)].tolist())
+            originals = set(barcodes[codes == code_of[original]].tolist())
             copies = barcodes[codes == code].tolist()
             is_copy = all(_COPY_NUMBER.sub("", copy) in originals for copy in copies)
         plain.append(original if is_copy else (prefix, suffix))

@@ -16,7 +16,8 @@ from cellsight.ingest.counts.matrix import Filtering, listed
 from cellsight.runs.sources import source_files
 
 _MATRIX = re.compile(r"\.(mtx|h5)(\.gz)?$", re.IGNORECASE)
-_SINGLE_FILE = re.compile(r"\.(h5ad|loom|rds)(\.gz)?$", re.IGNORECASE)
+_SINGLE_FILE = re.compile(r"\.(h5ad|loom)(\.gz)?$", re.IGNORECASE)
+_R_FILE = re.compile(r"\.rds(\.gz)?$", re.IGNORECASE)
 GEO_SAMPLE = re.compile(r"gsm\d+", re.IGNORECASE)
 _TABLE = re.compile(r"\.(csv|tsv|txt|tab)(\.gz)?$", re.IGNORECASE)
 # Cell Ranger's working files, and its matrices of anything but genes.
@@ -26,8 +27,9 @@ _NO_GENE_COUNTS = re.compile(
 # The endings of paths that say whether a matrix is filtered: Cell Ranger's, Xenium's, STARsolo's,
 # and those of Parse and kallisto|bustools.
 _DECLARING_ENDING = re.compile(
-    r"(/outs)?(/count)?/?(sample_)?(?P<ranger>raw|filtered|sample|cell)_"
-    r"(feature_(bc_)?matrix|gene_bc_matrices(_mex|_h5)?(/[^/]+(?=/))?)"
+    r"(/outs)?(/count)?(/|(?<![a-z]))(sample_)?"
+    r"((?P<ranger>raw|(un)?filtered)_(feature_bc_matrix|gene_bc_matrices(_mex|_h5)?(/[^/]+(?=/))?)|"
+    r"(?<=/)sample_feature_bc_matrix|cell_feature_matrix)"
     r"(\.h5|[-_./]matrix\.mtx)$|"
     r"/(gene|genefull\w*|velocyto|sj|transcript3p)/(?P<solo>raw|filtered)/[^/]+$|"
     r"/(dge|counts)_(?P<other>(un)?filtered)/[^/]+$"
@@ -145,6 +147,8 @@ def matrix_files(name: str, folder: Path, shown_as: Path) -> list[Path]:
         and not holds_something_else(file)
     ]
     single_files = [file for file in files if _SINGLE_FILE.search(file.name)]
+    # R saves anything so, which makes it the last resort.
+    single_files = single_files or [file for file in files if _R_FILE.search(file.name)]
     # Beside a tool's matrix, such a file is a later copy of it, unless GEO numbers it as another sample.
     numbers = {number for file in found for number in GEO_SAMPLE.findall(file.name)}
     of_others = [f for f in single_files if set(GEO_SAMPLE.findall(f.name)) - numbers]

@@ -1,5 +1,6 @@
 """The canonical count matrix: cells by genes, in shards of rows, so that no stage holds it whole."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -93,16 +94,21 @@ def write_shards(
     is_gene = genes["is_gene"].to_numpy(bool)
     mito = is_mitochondrial(genes)[is_gene].astype(np.float32)
     members = _species_members(genes)
-    metrics = []
+    metrics: dict[str, list[Array]] = defaultdict(list)
     for shard, matrix in enumerate(read_ahead(shards)):
         path = folder / SHARD.format(shard)
         whole = write_shard(path, matrix)
         on_written(path)
         counted = matrix if is_gene.all() else matrix[:, is_gene]
         columns = _row_metrics(counted, mito, whole=whole) | _species_shares(matrix, members)
-        metrics.append(pd.DataFrame({"shard": np.int32(shard), **columns}))
+        for title, values in (
+            {"shard": np.full(matrix.shape[0], shard, np.int32)} | columns
+        ).items():
+            metrics[title].append(values)
     write_table(folder / GENES, genes)
-    return pd.concat(metrics, ignore_index=True)
+    # A column at a time, so that millions of rows are never held twice.
+    joined = {title: np.concatenate(metrics.pop(title)) for title in list(metrics)}
+    return pd.DataFrame(joined, copy=False)
 
 
 def write_cell_shards(folder: Path, shards: Iterable[sparse.csr_array]) -> Ints:
@@ -208,7 +214,7 @@ class StoredCounts:
     def obsm(self) -> dict[str, Any]:
         """The input's own arrays and tables, with a row for each row of `obs`."""
         return {
-            key: own.iloc[self.positions].reset_index(drop=True)
+            key: own.reindex(self.positions).reset_index(drop=True)
             if isinstance(own, pd.DataFrame)
             else own[self.positions]
             for key, own in self.input_obsm()
@@ -233,7 +239,7 @@ class StoredCounts:
         """Each cell's row among all of the input's barcodes."""
         return np.asarray(self.obs.get(POSITION, self.obs.index))
 
-    @property
+    @cached_property
     def barcodes(self) -> StoredBarcodes | None:
         """All of the input's rows, if its empty droplets were set apart from the cells."""
         return StoredBarcodes(self._file) if self._has_droplets_apart else None

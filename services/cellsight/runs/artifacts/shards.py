@@ -73,6 +73,8 @@ def read_shard(path: Path, rows: Ints | None = None) -> sparse.csr_array:
         is_picked[rows] = True
         in_picked_row = np.repeat(is_picked, np.diff(indptr))
         data, indices = data[in_picked_row], indices[in_picked_row]
-        indptr = np.append(0, np.cumsum(np.diff(indptr)[rows])).astype(indptr.dtype)
+        indptr = np.append(0, np.cumsum(np.diff(indptr)[rows]))
+    # SciPy would widen the columns to match wider starts.
+    indptr = indptr.astype(np.int32, copy=False)
     arrays = data.astype(np.float32, copy=False), indices.astype(np.int32, copy=False), indptr
     return sparse.csr_array(arrays, shape=(len(indptr) - 1, n_features))
