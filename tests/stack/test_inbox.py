@@ -13,6 +13,7 @@ from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.tasks_pb2 import PinnedFile
 from infra.local.processes import until
 from tests import count_files
+from tests.reviews import call_file
 from tests.samples import pbmc, saved
 from tests.stack.helpers import (
     await_task,
@@ -151,6 +152,36 @@ def test_a_run_on_part_of_a_folder_is_superseded_and_removals_start_none(
     assert [run.id for run in client.runs()] == run_ids
     assert started(bucket, folder)["chip"] == whole_run
     assert client.get(whole_run).status.state == api.STATE_SUCCEEDED
+
+
+def test_a_review_passes_to_the_run_that_takes_its_runs_place(stack, client, data, tmp_path):
+    bucket, folder = bucket_of(stack), "inbox/alpha/reviewed early"
+    first, second = sorted((data / "c1-images/blocks").glob("*.png"))[:2]
+    bucket.write(f"{folder}/samplesheet.csv", b"sample,image\nchip,blocks\n")
+    bucket.upload(f"{folder}/blocks/{first.name}", first)
+    bucket.write(f"{folder}/READY", b"")
+    run_ids = [started(bucket, folder)["chip"]]
+    (site,) = results_of(client, run_ids[0])[0]["cell_id"]
+    client.download(run_ids[0], tmp_path / "out")
+    subject = json.loads((tmp_path / "out/run.json").read_text())["inputs"]["image"]["digest"]
+    review = call_file(tmp_path / "review.json", subject, site, "Doublet")
+    client.review(run_ids[0], review.read_bytes())
+    assert ended(client, run_ids[0]).state == api.STATE_SUCCEEDED
+
+    def reviewed_in_next_run():
+        until(lambda: started(bucket, folder)["chip"] not in run_ids, "another run")
+        run_ids.append(started(bucket, folder)["chip"])
+        cells = results_of(client, run_ids[-1])[0].dropna(subset="reviewed_by")
+        return cells[["cell_id", "occupancy", "reviewed_by"]].to_numpy().tolist()
+
+    bucket.upload(f"{folder}/blocks/{second.name}", second)
+    assert reviewed_in_next_run() == [[site, "Doublet", "Grace"]]
+    assert client.get(run_ids[0]).status.superseded
+    bucket.write(f"{folder}/samplesheet.csv", b"sample,image,donor\nchip,blocks,d1\n")
+    assert reviewed_in_next_run() == [[site, "Doublet", "Grace"]]
+    # Another picture under the same name is not what was reviewed.
+    bucket.upload(f"{folder}/blocks/{first.name}", second)
+    assert reviewed_in_next_run() == []
 
 
 def test_a_folder_that_never_rests_loses_its_partial_run_and_any_group_of_it(
