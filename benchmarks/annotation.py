@@ -8,7 +8,8 @@ import anndata
 import pandas as pd
 
 import cellsight
-from benchmarks.annotation_atlas import atlas, celltypist, hard_samples, leukaemia, new_tissues
+from benchmarks.annotation_atlas import atlas, celltypist, hard_samples, malignant, new_tissues
+from benchmarks.annotation_leaves import markers, missing_leaves
 from benchmarks.annotation_peers import (
     anchors,
     counts_file,
@@ -73,7 +74,7 @@ def accuracy():
         (table["least"] - table["best_peer"]).min(),
         least=-0.02,
     )
-    target("mean calibration error, worst seed", by_seed["calibration_error"].max(), most=0.08)
+    target("mean calibration error, worst seed", by_seed["calibration_error"].max(), most=0.06)
     withheld = by_pair[MEASURES[-1]].max().drop("ding2020_indrops", level=1)
     target(
         "known types Unknown or failed, worst pair and seed but Ding's", withheld.max(), most=0.2
@@ -194,7 +195,9 @@ if __name__ == "__main__":
         celltypist,
         hard_samples,
         new_tissues,
-        leukaemia,
+        malignant,
+        missing_leaves,
+        markers,
         peers,
         accuracy,
         unknown,

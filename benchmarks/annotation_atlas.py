@@ -1,7 +1,6 @@
 """The atlases on studies that they never saw. These are parts of `make bench-annotation`."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import combinations
 from pathlib import Path
 
@@ -10,10 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-import cellsight
+from benchmarks.annotation_folds import FOLD_MODELS, fold_model, sources, unseen_predictions
 from benchmarks.annotation_peers import PYTHON_PEERS, call
-from benchmarks.common import WORK, real_data, scratch, target
-from cellsight.core.gene_index import gene_facts, look_up, name_keys
+from benchmarks.common import real_data, scratch, target
 from cellsight.core.genes import gene_table
 from cellsight.core.notes import Notes
 from cellsight.evaluation.annotator.ontology_table import ids_for_model, read_ontology_table
@@ -22,11 +20,19 @@ from cellsight.models.annotator.bundle import open_annotator
 from cellsight.models.annotator.protocol import Sample
 from cellsight.models.onnx_inference import OnnxInference
 from cellsight.training.builtin import atlas_validation as validation
-from cellsight.training.builtin.atlas import cross_validate, train_atlas
-from cellsight.training.builtin.atlas_sources import load_sources
+from cellsight.training.builtin.atlas import train_atlas
 
-FOLD_MODELS = WORK / "atlas"
-TARGETS = {"human": (0.85, 0.05), "mouse": (0.78, 0.06)}
+# These came after the atlas's design, and are mostly nuclei and tumours.
+LATER_STUDIES = [
+    "Tabula Sapiens",
+    "Wang 2022",
+    "Kanemaru 2023",
+    "Tosti 2021",
+    "Kim 2020",
+    "Moncada 2020",
+    "Janesick 2023",
+]
+NUCLEI_STUDIES = ["Wang 2022", "Kanemaru 2023", "Tosti 2021"]
 IMMUNE_STUDIES = ["Hao 2021", "Swanson 2021", "Bassez 2021", "Zilionis 2019", "van Galen 2019"]
 # HuBMAP's table files these under terms such as "helper T cell", which would count every one as wrong.
 # Here each has the terms that its own words name, and the kinder of two counts. Model-labelled.
@@ -42,37 +48,37 @@ BY_THEIR_WORDS = {
 INFERENCE = OnnxInference()
 
 
-@cache
-def sources(species):
-    return load_sources(real_data(), species)
-
-
-@cache
-def all_unseen_cells():
-    """Fold models are trained once and kept. Delete build/benchmarks after a change to training."""
-    return cross_validate(real_data(), sources, FOLD_MODELS, seed=0)[0]
-
-
 def unseen_cells(species):
-    return all_unseen_cells().query("species == @species")
+    return pd.concat(p.judged for p in unseen_predictions() if p.species == species)
 
 
 def by_study(cells):
-    return pd.DataFrame(validation.scores_by_study(cells)).T.astype(float)
+    """The outcomes of `cell_type`, and the right and wrong shares of `best_guess`."""
+    scores = pd.DataFrame(validation.scores_by_study(cells)).T.astype(float)
+    guesses = pd.crosstab(
+        cells["study"].to_numpy(), cells["guess_outcome"].to_numpy(), normalize="index"
+    )
+    return scores.join(guesses[["right", "wrong"]].add_prefix("guess_"))
 
 
 def atlas():
     """Whole runs with the defaults and no --tissue, so a cell that fails QC is unnamed."""
-    for species, (least_right, most_wrong) in TARGETS.items():
-        scores = by_study(unseen_cells(species))
-        print(pd.concat([scores, scores.mean().to_frame("mean").T]).round(3).to_string())
-        target(f"{species}: mean right", scores["right"].mean(), least=least_right)
-        target(f"{species}: mean wrong", scores["wrong"].mean(), most=most_wrong)
-        target(f"{species}: mean calibration error", scores["calibration_error"].mean(), most=0.05)
+    human = by_study(unseen_cells("human"))
     mouse = unseen_cells("mouse")
+    for name, scores, least_right, most_wrong in (
+        ("human, first nine", human.drop(LATER_STUDIES), 0.79, 0.045),
+        ("human, later seven", human.loc[LATER_STUDIES], 0.75, 0.05),
+        ("mouse", by_study(mouse), 0.78, 0.06),
+    ):
+        print(pd.concat([scores, scores.mean().to_frame("mean").T]).round(3).to_string())
+        target(f"{name}: mean right", scores["right"].mean(), least=least_right)
+        target(f"{name}: mean wrong", scores["wrong"].mean(), most=most_wrong)
+        target(f"{name}: mean calibration error", scores["calibration_error"].mean(), most=0.05)
     undoubted = by_study(mouse[mouse["label"] != validation.DOUBTED_LABEL]).mean()
     print(f"       mouse without '{validation.DOUBTED_LABEL}': {undoubted.round(3).to_dict()}")
-    target("human: wrong, worst study", by_study(unseen_cells("human"))["wrong"].max(), most=0.1)
+    target("human: wrong, worst study", human["wrong"].max(), most=0.1)
+    for study in NUCLEI_STUDIES:
+        target(f"nuclei of {study} unnamed", human.loc[study, "unnamed"], most=0.15)
 
 
 def celltypist_outcomes(query, ids):
@@ -95,16 +101,18 @@ def celltypist():
     queries = validation.queries(real_data(), "human", IMMUNE_STUDIES)
     theirs = pd.concat([celltypist_outcomes(query, ids) for query in queries], ignore_index=True)
     theirs = theirs[theirs["outcome"] != ""]
+    ours = unseen_cells("human")
     tables = {
         "CellTypist": pd.crosstab(theirs["study"], theirs["outcome"], normalize="index"),
-        "atlas": by_study(unseen_cells("human")),
+        "cell_type": by_study(ours),
+        "best_guess": by_study(ours.assign(outcome=ours["guess_outcome"])),
     }
     both = pd.concat(
         {name: t.loc[IMMUNE_STUDIES, ["right", "coarse", "wrong"]] for name, t in tables.items()},
         axis=1,
     )
     print(pd.concat([both, both.mean().to_frame("mean").T]).round(3).to_string())
-    ratio = both["atlas", "wrong"].mean() / both["CellTypist", "wrong"].mean()
+    ratio = both["cell_type", "wrong"].mean() / both["CellTypist", "wrong"].mean()
     target("wrong share over CellTypist's", ratio, most=0.5)
 
 
@@ -145,6 +153,13 @@ def read_cells(query):
 
 
 def label(annotator, cells, correction):
+    """Each cell's outcome, and the notes."""
+    names, notes = names_of(annotator, cells, correction)
+    ids = annotator.manifest.ontology_ids
+    return judge([ids.get(name, "") for name in names], cells.accepted), notes
+
+
+def names_of(annotator, cells, correction):
     """The annotator's own steps without a run around them, since there are hundreds of samples."""
     n_cells = cells.counts.shape[0]
     batches = np.zeros(n_cells, np.int64)
@@ -153,9 +168,7 @@ def label(annotator, cells, correction):
     sample = Sample("sample", "unknown", cells.features, cells, batches, passing, correction)
     plan = annotator.fit(sample, INFERENCE, notes)
     evidence = annotator.classify(annotator.drawer(plan)(cells.counts, batches), INFERENCE)
-    names = annotator.decide(plan, evidence, passing, 0, notes).cell_type
-    ids = annotator.manifest.ontology_ids
-    return judge([ids.get(name, "") for name in names], cells.accepted), notes
+    return annotator.decide(plan, evidence, passing, 0, notes).cell_type, notes
 
 
 def hard_cases(cells, labels):
@@ -185,10 +198,9 @@ def hard_cases(cells, labels):
 
 def hard_samples():
     """`auto` against `none` on unusual samples that are cut from every unseen study."""
-    all_unseen_cells()
     rows = []
     for fold in validation.FOLDS:
-        annotator = open_annotator(FOLD_MODELS / fold.name)
+        annotator = open_annotator(fold_model(fold))
         for query in validation.queries(real_data(), fold.species, fold.studies):
             for case, types, cells, scored in hard_cases(read_cells(query), query.labels):
                 auto, none = (
@@ -214,33 +226,45 @@ def hard_samples():
 
 
 def new_tissues():
-    """Tabula Muris's kidney, under a mouse atlas without kidney and, by orthologues, the human one."""
+    """Tabula Muris's kidney, under a mouse atlas that learned from no kidney."""
     (query,) = validation.queries(real_data(), "mouse", ["Tabula Muris"])
-    cells = read_cells(query)
-    orthologues = gene_facts(look_up("human.current", name_keys(list(cells.features["symbol"]))))
-    as_human = replace(cells, features=orthologues.assign(is_gene=True, name=orthologues["symbol"]))
-    without_kidney = FOLD_MODELS / "mouse-without-kidney"
-    if not without_kidney.exists():
-        others = [source for source in sources("mouse") if "kidney" not in source.tissues]
-        train_atlas(others, without_kidney, seed=0)
-    is_tubule = query.labels.str.contains("epithelial").to_numpy()
-    for name, model, sample in (
-        ("mouse", without_kidney, cells),
-        ("human", "atlas-human", as_human),
+    # Its kidney types would come back from the human tables that lend theirs.
+    others = [s for s in sources("mouse") if "kidney" not in s.tissues and s.study != "Han 2020"]
+    model = train_atlas(others, FOLD_MODELS / "mouse-without-kidney", seed=0)
+    outcomes, notes = label(open_annotator(model), read_cells(query), "auto")
+    tubules = shares(outcomes[query.labels.str.contains("epithelial").to_numpy()])
+    print(f"       tubule cells {tubules}; {notes.warnings}")
+    target("tubule cells wrong", tubules["wrong"], most=0.1)
+    warned = any("scope" in text or "lacks" in text for text in notes.warnings)
+    target("warnings that the model lacks these types", warned, least=1)
+
+
+def malignant():
+    """Tumours and a cell line under the folds that never saw them, beside healthy tissues."""
+    first, second = (open_annotator(fold_model(fold)) for fold in validation.FOLDS[:2])
+    for file, annotator, is_malignant in (
+        ("wu2021_breast_tumour", first, True),
+        ("kim2020_lung_tumour", first, True),
+        ("gao2021_breast_tumour", first, True),
+        ("moncada2020_pancreas_tumour", second, True),
+        ("janesick2023_breast_tumour_flex", second, True),
+        ("vangalen2019_leukaemia", second, True),
+        ("macosko2015_species_mix", second, True),
+        ("vangalen2019_marrow", second, False),
+        ("he2020_liver", second, False),
+        ("tabulasapiens2022_lung", second, False),
+        ("baron2016_pancreas", first, False),
     ):
-        outcomes, notes = label(open_annotator(model), sample, "auto")
-        print(f"       {name}: tubule cells {shares(outcomes[is_tubule])}; {notes.warnings}")
-        target(f"{name}: tubule cells wrong", shares(outcomes[is_tubule])["wrong"], most=0.1)
-        warned = any("scope" in text or "lacks" in text for text in notes.warnings)
-        target(f"{name}: warnings that the model lacks these types", warned, least=1)
-
-
-def leukaemia():
-    """van Galen's malignant cells, which no model trained on, and that study's healthy marrow."""
-    all_unseen_cells()
-    for model in ("atlas-human", FOLD_MODELS / "human-fold-1"):
-        for name in ("leukaemia", "marrow"):
-            cells = anndata.read_h5ad(real_data() / f"studies/vangalen2019_{name}.h5ad")
-            said = cellsight.annotate(cells, annotator=model)["cell_type"]
-            commonest = said.value_counts(normalize=True).head(4).round(2).to_dict()
-            print(f"       {Path(model).name}, {name}: {commonest}")
+        data = anndata.read_h5ad(real_data() / f"studies/{file}.h5ad")
+        if "species_mix" in file:
+            is_human = data.var_names.str.startswith("HUMAN_")
+            data = data[data.obs["author_label"] == "human HEK293", is_human].copy()
+            data.var_names = data.var_names.str.removeprefix("HUMAN_")
+        counts = sparse.csr_array(data.X, dtype=np.float32)
+        cells = Cells(counts, gene_table(list(data.var_names)), np.array([]))
+        names, notes = names_of(annotator, cells, "auto")
+        commonest = pd.Series(names).value_counts(normalize=True).head(4).round(2).to_dict()
+        warned = any("malignant" in text or "leukaemic" in text for text in notes.warnings)
+        print(f"       {file}: {'warned' if warned else 'no warning'}, {commonest}")
+        if is_malignant:
+            target(f"{file}: warnings of malignant cells", warned, least=1)

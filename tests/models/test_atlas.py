@@ -68,8 +68,8 @@ def test_the_species_picks_the_atlas(species):
 
 
 def test_a_tissue_that_an_atlas_lacks_is_refused(pbmc):
-    with pytest.raises(InputError, match="choose from blood, brain"):
-        annotate(pbmc, "atlas", tissue="kidney")
+    with pytest.raises(InputError, match="choose from adrenal, bladder"):
+        annotate(pbmc, "atlas", tissue="ovary")
 
 
 def test_a_library_of_thirty_counts_gets_no_confident_leaf(pbmc):

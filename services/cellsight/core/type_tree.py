@@ -30,6 +30,9 @@ class CellType:
     def is_found_in(self, tissue: str) -> bool:
         return not self.tissues or tissue in self.tissues
 
+    def shares_a_tissue(self, other: "CellType") -> bool:
+        return not self.tissues or any(map(other.is_found_in, self.tissues))
+
 
 class TypeTree:
     """Types in a fixed order, each after its parent. The root has no name and is not a node."""

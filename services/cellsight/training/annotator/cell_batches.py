@@ -15,7 +15,9 @@ from scipy import sparse
 from cellsight.core.arrays import Bools, Floats, Ints, Pixels
 from cellsight.models.annotator.drawing import Cells
 from cellsight.models.annotator.tree.gene_image import GeneImage
-from cellsight.training.annotator.imagined_types import imagine_types
+from cellsight.models.annotator.tree.taxonomy import Taxonomy
+from cellsight.training.annotator.imagined_types import ImaginedTypes, imagine_types
+from cellsight.training.annotator.nuclei import Nuclei
 from cellsight.training.annotator.prototypes import Prototypes, platform_effects
 from cellsight.training.annotator.training_set import TrainingSet
 
@@ -26,15 +28,20 @@ _LIBRARY_QUANTILES = (0, 0.1, 0.5, 0.88, 1)
 _GAIN_SPREAD = (0.1, 0.9)
 # How much of some study's platform effect a cell gets. Below zero, it is undone.
 _PLATFORM_STRENGTH = (-1.0, 1.5)
-_MOST_AMBIENT = 0.15
+_MOST_AMBIENT = 0.2
 # A gamma's shape. Rounding a rate times this noise at random gives about a Poisson's zeros, with
 # real cells' extra spread in abundant genes, at a tenth of the cost of drawing from a Poisson.
 _BURST_SHAPE = 1.5
 _NOISE_VALUES = 300_000
 _MASKS = 1024
 _LEAST_MEASURED = 0.04
-# How much of training is on types that the model is not taught.
-_IMAGINED_SHARE = 0.06
+# Nuclei lie in the cytoplasm of all the cells that were broken for them, and their gains vary more.
+_MOST_AMBIENT_OF_NUCLEI = 0.5
+_EXTRA_SPREAD_OF_NUCLEI = 0.3
+# Each study gets this many soups of its own types, in which a few of those dominate.
+_SOUPS_PER_STUDY = 12
+_SOUP_EVENNESS = 0.15
+_OWN_SOUP = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,15 @@ class Examples:
     # As in `Cells`.
     totals: Floats
     covariates: Floats
+
+
+def _soups(rng: Generator, prototypes: Prototypes) -> Floats:
+    """(studies, soups, genes) the ambient RNA that each study's tissue might have."""
+    soups = []
+    for study in range(prototypes.study.max() + 1):
+        own = prototypes.shares[prototypes.study == study]
+        soups.append(rng.dirichlet(np.full(len(own), _SOUP_EVENNESS), _SOUPS_PER_STUDY) @ own)
+    return np.array(soups, np.float32)
 
 
 def _masks(rng: Generator, share: Floats, of_studies: Bools) -> Bools:
@@ -81,6 +97,7 @@ class CellBatches:
         *,
         augment: bool,
     ) -> None:
+        self.prototypes = prototypes
         self._image = image
         self._augment = augment
         self._examples = examples
@@ -90,27 +107,27 @@ class CellBatches:
         self._n_known = len(prototypes.shares)
         sizes = np.bincount(examples.prototype)
         self._chance = (prototypes.weight / sizes / prototypes.weight.sum())[examples.prototype]
-        taxonomy = data.taxonomy
+        self._study = prototypes.study
+        self._is_nuclei = prototypes.is_nuclei
         # Beside cells as given, drawn ones would be told apart by being drawn, which teaches nothing.
-        for place, open_type in enumerate(taxonomy.open_types if augment else []):
-            imagined = imagine_types(rng, prototypes, data, open_type)
-            if len(imagined):
-                chance = _IMAGINED_SHARE / len(taxonomy.open_types)
-                self._add_imagined(imagined, len(taxonomy.classes) + place, chance)
+        if augment:
+            self._add_imagined(imagine_types(rng, prototypes, data), data.taxonomy)
         self._cumulative = np.cumsum(self._chance) / self._chance.sum()
 
         self._platforms = platform_effects(prototypes, data.allowed)
+        self._nuclei = Nuclei(rng, prototypes, data.allowed)
+        self._soups = _soups(rng, prototypes)
         self._masks = _masks(rng, image.arrays.share, np.unique(prototypes.measured, axis=0))
         # Any window of these is a fresh row of noise, and far cheaper than drawing one.
         self._normal = rng.standard_normal(_NOISE_VALUES, np.float32)
         self._uniform = rng.random(_NOISE_VALUES, np.float32)
         self._bursts = rng.standard_gamma(_BURST_SHAPE, _NOISE_VALUES, np.float32) / _BURST_SHAPE
 
-    def _add_imagined(self, shares: Floats, output: int, chance: float) -> None:
-        """Profiles (types, genes) that stand for one open type's untaught types."""
+    def _add_imagined(self, imagined: ImaginedTypes, taxonomy: Taxonomy) -> None:
+        shares = imagined.shares
         n = len(shares)
-        allowed = np.zeros((n, self._allowed.shape[1]), np.float32)
-        allowed[:, output] = 1
+        outputs = [len(taxonomy.classes) + taxonomy.open_types.index(t) for t in imagined.open_type]
+        allowed = np.eye(len(taxonomy.outputs), dtype=np.float32)[outputs]
         no_cells = sparse.csr_array(shares.shape, dtype=np.float32)
         self._examples = Examples(
             counts=sparse.vstack([self._examples.counts, no_cells], format="csr"),
@@ -121,7 +138,10 @@ class CellBatches:
         self._shares = np.vstack([self._shares, shares])
         self._measured = np.vstack([self._measured, np.ones(shares.shape, bool)])
         self._allowed = np.vstack([self._allowed, allowed])
-        self._chance = np.append(self._chance, np.full(n, chance / n))
+        self._chance = np.append(self._chance, imagined.chance)
+        # Each gets some known study's soup, and is taken for a whole cell.
+        self._study = np.resize(self._study, len(self._shares))
+        self._is_nuclei = np.append(self._is_nuclei, np.zeros(n, bool))
 
     @property
     def has_imagined_types(self) -> bool:
@@ -134,27 +154,42 @@ class CellBatches:
         windows = sliding_window_view(pool, self._image.n_drawn)
         return windows[rng.integers(len(windows), size=n)]
 
-    def _redrawn(self, rng: Generator, cells: Cells, shares: Floats) -> Cells:
-        """``cells`` as another protocol might measure them, given their prototypes' ``shares``."""
-        n = len(cells)
-        sizes = np.exp(np.interp(rng.random(n), _LIBRARY_QUANTILES, np.log(_LIBRARY_SIZES)))
-        depth = (sizes / self._image.library_size(np.ones(1))).astype(np.float32)[:, None]
-        ambient_part = _MOST_AMBIENT * rng.random((n, 1), np.float32) ** 3
-        own_depth = depth * (1 - ambient_part)
+    def _ambient(self, rng: Generator, prototype: Ints) -> Floats:
+        """Shares (cells, genes): a soup of each cell's own study, or of any."""
+        n = len(prototype)
+        any_study = rng.integers(len(self._soups), size=n)
+        study = np.where(rng.random(n) < _OWN_SOUP, self._study[prototype], any_study)
+        return self._soups[study, rng.integers(_SOUPS_PER_STUDY, size=n)]
 
-        measured_part = (shares * cells.measured).sum(axis=1, keepdims=True)
-        given_depth = cells.counts.sum(axis=1, keepdims=True) / np.maximum(measured_part, 1e-6)
-        used_depth = np.minimum(given_depth, own_depth)
-        rates = shares * (own_depth - used_depth * cells.measured)
-        rates += self._shares[rng.integers(self._n_known, size=n)] * (depth * ambient_part)
-        rates *= self._noise(rng, self._bursts, n)
-        rates += cells.counts * (used_depth / np.maximum(given_depth, 1e-6))
-
-        spread = rng.uniform(*_GAIN_SPREAD, (n, 1)).astype(np.float32)
-        log_gains = (self._noise(rng, self._normal, n) - spread / 2) * spread
+    def _log_gains(self, rng: Generator, is_nucleus: Bools) -> Floats:
+        """(cells, genes): by chance, and as some study's platform has them."""
+        n = len(is_nucleus)
+        spread = rng.uniform(*_GAIN_SPREAD, n) + _EXTRA_SPREAD_OF_NUCLEI * is_nucleus
+        spread = spread.astype(np.float32)[:, None]
+        log_gains: Floats = (self._noise(rng, self._normal, n) - spread / 2) * spread
         platforms = self._platforms[rng.integers(len(self._platforms), size=n)]
         log_gains += platforms * rng.uniform(*_PLATFORM_STRENGTH, (n, 1)).astype(np.float32)
-        rates *= np.exp(log_gains)
+        return log_gains
+
+    def _redrawn(self, rng: Generator, cells: Cells, prototype: Ints) -> Cells:
+        """``cells`` as another protocol might measure them, given each one's ``prototype``."""
+        n = len(cells)
+        shares = self._shares[prototype]
+        sizes = np.exp(np.interp(rng.random(n), _LIBRARY_QUANTILES, np.log(_LIBRARY_SIZES)))
+        depth = (sizes / self._image.library_size(np.ones(1))).astype(np.float32)[:, None]
+        measured_part = (shares * cells.measured).sum(axis=1, keepdims=True)
+        given_depth = cells.counts.sum(axis=1, keepdims=True) / np.maximum(measured_part, 1e-6)
+        used_depth = np.minimum(given_depth, depth)
+        bursts = self._noise(rng, self._bursts, n)
+        rates = shares * (depth - used_depth * cells.measured) * bursts
+        rates += cells.counts * (used_depth / np.maximum(given_depth, 1e-6))
+        is_nucleus = self._nuclei.redraw(rng, rates, self._is_nuclei[prototype])
+
+        most_ambient = np.where(is_nucleus, _MOST_AMBIENT_OF_NUCLEI, _MOST_AMBIENT)
+        ambient_part = (most_ambient * rng.random(n) ** 3).astype(np.float32)[:, None]
+        rates *= 1 - ambient_part
+        rates += self._ambient(rng, prototype) * (depth * ambient_part) * bursts
+        rates *= np.exp(self._log_gains(rng, is_nucleus))
         rates += self._noise(rng, self._uniform, n)
         measured = self._masks[rng.integers(len(self._masks), size=n)]
         return replace(cells, counts=np.floor(rates) * measured, measured=measured, totals=sizes)
@@ -169,9 +204,9 @@ class CellBatches:
             examples.covariates[members],
         )
         if self._augment:
-            return self._redrawn(rng, given, self._shares[prototype])
+            return self._redrawn(rng, given, prototype)
         is_profile = np.flatnonzero(given.counts.sum(axis=1) == 0)
-        drawn = self._redrawn(rng, given[is_profile], self._shares[prototype[is_profile]])
+        drawn = self._redrawn(rng, given[is_profile], prototype[is_profile])
         given.counts[is_profile] = drawn.counts
         given.measured[is_profile] = drawn.measured
         given.totals[is_profile] = drawn.totals

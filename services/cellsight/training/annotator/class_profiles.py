@@ -26,14 +26,17 @@ class ClassProfiles:
     variant_class: Ints
 
 
-def _pooled(shares: Floats, measured: Bools, weights: Floats) -> ClassProfiles:
+def _pooled(shares: Floats, measured: Bools, weights: Floats, is_nuclei: Bools) -> ClassProfiles:
     """From studies' ``shares`` and ``measured`` (rows, genes), and their ``weights`` (rows, classes).
 
     Fresh and cultured monocytes are one type, but neither looks like their mean. So the rows that
-    are least like their class's profile are kept beside it.
+    are least like their class's profile are kept beside it. That profile is of whole cells
+    wherever the class has any, and its rows of nuclei can only be such variants.
     """
-    evidence = weights.T @ measured
-    known = weights.T @ (shares * measured) / np.maximum(evidence, 1e-9)
+    has_whole_cells = weights[~is_nuclei].any(axis=0)
+    in_profile = weights * ~(is_nuclei[:, None] & has_whole_cells)
+    evidence = in_profile.T @ measured
+    known = in_profile.T @ (shares * measured) / np.maximum(evidence, 1e-9)
     # A gene that was never measured in a class gets the other classes' mean, not a zero.
     of_others = known.sum(axis=0) / np.maximum((evidence > 0).sum(axis=0), 1)
     profiles = np.where(evidence > 0, known, of_others)
@@ -57,9 +60,12 @@ def on_all_genes(means: list[LabelMeans], data: TrainingSet, order: Ints) -> Cla
     n_counts = np.concatenate([study.n_counts for study in means])
     teaches = data.teaches(np.concatenate([study.labels for study in means]))
     weights = teaches * np.minimum(n_counts, _ENOUGH_COUNTS)[:, None]
-    return _pooled(shares, measured[:, order], weights)
+    is_nuclei = np.repeat([s.is_nuclei for s in data.studies], [len(m.labels) for m in means])
+    return _pooled(shares, measured[:, order], weights, is_nuclei)
 
 
 def on_drawn_genes(prototypes: Prototypes, data: TrainingSet) -> ClassProfiles:
     weights = data.teaches(prototypes.label) * prototypes.weight[:, None]
-    return _pooled(prototypes.shares, np.ones_like(prototypes.measured), weights)
+    return _pooled(
+        prototypes.shares, np.ones_like(prototypes.measured), weights, prototypes.is_nuclei
+    )

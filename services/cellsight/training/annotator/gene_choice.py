@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from cellsight.core.arrays import Bools, Floats, Ints
-from cellsight.training.annotator.training_set import Study, TrainingSet
+from cellsight.training.annotator.training_set import AlignedReference, TrainingSet
 
 _CELLS_PER_LABEL = 3000
 # How many of the most similar types each type is contrasted with.
@@ -28,7 +28,7 @@ class LabelMeans:
     measured: Bools
 
 
-def _own_means(study: Study, n_genes: int) -> LabelMeans:
+def _own_means(study: AlignedReference, n_genes: int) -> LabelMeans:
     labels = np.unique(study.labels[study.training])
     shares = np.zeros((len(labels), n_genes), np.float32)
     n_counts = np.zeros(len(labels))

@@ -18,7 +18,7 @@ from cellsight.training.annotator.cell_batches import CellBatches, Examples
 from cellsight.training.annotator.prototypes import Prototypes, fill_unmeasured, find_prototypes
 from cellsight.training.annotator.recipe import MANY_TYPES, AnnotatorRecipe
 from cellsight.training.annotator.sctransform import fit_sctransform, regress_out
-from cellsight.training.annotator.training_set import Study, TrainingSet
+from cellsight.training.annotator.training_set import AlignedReference, TrainingSet
 
 _SAMPLED_CELLS = 6000
 _FEWEST_SAMPLED_OF_A_STUDY = 1500
@@ -43,7 +43,7 @@ def _covariate_genes(genes: pd.DataFrame) -> Bools:
     return np.column_stack([is_mitochondrial(genes), *phases])
 
 
-def _sample(rng: Generator, study: Study, most: int) -> Ints:
+def _sample(rng: Generator, study: AlignedReference, most: int) -> Ints:
     """Training cells, with small types kept whole."""
     labels = study.labels[study.training]
     chance = np.bincount(labels)[labels] ** -0.5

@@ -34,6 +34,7 @@ class Prototypes:
     measured: Bools
     study: Ints
     label: Ints
+    is_nuclei: Bools
     # How often training draws from each, and its cells' median counts in the drawn genes.
     weight: Floats
     depth: Floats
@@ -108,6 +109,7 @@ def find_prototypes(data: TrainingSet, drawn_genes: Ints, seed: int) -> Prototyp
         measured=measured[study_of],
         study=study_of,
         label=label_of,
+        is_nuclei=np.array([study.is_nuclei for study in data.studies])[study_of],
         weight=np.array([group.weight for group in found])
         / np.sqrt(n_studies_with_label[label_of]),
         depth=np.array([group.depth for group in found], np.float32),

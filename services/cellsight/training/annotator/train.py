@@ -42,10 +42,10 @@ _SMALL_NETWORK_BATCH = 256
 _LARGE_NETWORK_BATCH = 8
 _WITH_A_TREE = Constants(least_alone=0.5)
 # A tree of one level has no broader name to fall back on, so it names a cell on less, and leans more
-# on the cell's neighbours.
-_WITH_ONE_LEVEL = Constants(sure=0.6, sure_alone=0.9, own_weight=0.3)
+# on the cell's neighbours. An untaught sibling means Unknown there, and must be likelier to count.
+_WITH_ONE_LEVEL = Constants(sure=0.6, sure_alone=0.9, own_weight=0.3, untaught_odds=0.1)
 # Foreign cells nearly always get more than this, and most misfits of a known type get less.
-_LEAST_UNTAUGHT = 0.005
+_LEAST_UNTAUGHT = 0.05
 
 
 def _search(
@@ -154,7 +154,7 @@ def train_on_vocabulary(
         classes=taxonomy.classes,
         broader_types=[name for name in taxonomy.tree.names if name not in taxonomy.classes],
         open_types=taxonomy.open_types,
-        types=type_facts.describe_types(data, image, explanations.attribution),
+        types=type_facts.describe_types(data, image, cells.prototypes, explanations.attribution),
         networks=["network.onnx"],
         batch_size=_LARGE_NETWORK_BATCH if classifier.is_large else _SMALL_NETWORK_BATCH,
         training_data=[_provenance(reference) for reference in references],

@@ -16,6 +16,7 @@ from cellsight.ingest.counts.matrix import text_column
 from cellsight.models.annotator.tree.taxonomy import Taxonomy
 from cellsight.training.annotator.mislabels import look_mislabelled
 from cellsight.training.annotator.references import Reference
+from cellsight.training.annotator.soup import without_soup
 from cellsight.training.annotator.vocabulary import Vocabulary
 
 FEWEST_CELLS = 3
@@ -25,11 +26,12 @@ _DONOR_SPLITS_TRIED = 20
 
 
 @dataclass(frozen=True)
-class Study:
+class AlignedReference:
     """A reference on the shared genes and labels. Its rows are cells, or with ``is_profiles`` types."""
 
     name: str
     is_profiles: bool
+    is_nuclei: bool
     # (rows, features), and (features,) each one's row among the shared genes or -1.
     counts: sparse.csr_array
     gene_of: Ints
@@ -59,7 +61,7 @@ class TrainingSet:
     taxonomy: Taxonomy
     # (labels, outputs) the chance that an output's cells would be given each label.
     allowed: Floats
-    studies: list[Study]
+    studies: list[AlignedReference]
 
     def teaches(self, labels: Ints) -> Bools:
         """(labels, classes): for each class, those of ``labels`` that say it most exactly."""
@@ -151,7 +153,7 @@ def _species(references: Sequence[Reference]) -> str:
 
 def _study(
     rng: Generator, reference: Reference, gene_of: Ints, labels: Ints, allowed: Floats
-) -> Study:
+) -> AlignedReference:
     rows = np.arange(len(labels))
     held = np.zeros(len(rows), bool)
     doubted = np.zeros(len(rows), bool)
@@ -161,9 +163,10 @@ def _study(
     if "corrected_by" in reference.cells:
         # A person who overruled the model in a review meant to.
         doubted &= text_column(reference.name, reference.cells, "corrected_by") == ""
-    return Study(
+    return AlignedReference(
         name=reference.name,
         is_profiles=reference.is_profiles,
+        is_nuclei=reference.is_nuclei,
         counts=reference.counts,
         gene_of=gene_of,
         labels=labels,
@@ -173,21 +176,34 @@ def _study(
     )
 
 
+def _by_symbol(features: pd.DataFrame, genes: pd.DataFrame) -> Ints:
+    found = pd.Index(genes["symbol"]).get_indexer(pd.Index(features["symbol"]))
+    return np.where(features["is_gene"], found, -1)
+
+
 def make_training_set(
     rng: Generator,
     references: Sequence[Reference],
     vocabulary: Vocabulary,
     genes: pd.DataFrame | None = None,
 ) -> TrainingSet:
-    """On ``genes``, or on all that any of the references has."""
-    species = _species(references)
+    """On all the genes that any of the references has, or on ``genes``.
+
+    Those are found by their symbols alone, which the references must have been brought onto.
+    """
+    species = _species(references) if genes is None else species_of(genes)
+    find_genes = match_genes if genes is None else _by_symbol
     genes = union_of_genes(references) if genes is None else genes
     names = pd.Index(sorted({label for reference in references for label in reference.labels}))
     allowed = np.array([vocabulary.allowed(name) for name in names])
     studies = []
     for reference in references:
         labels = names.get_indexer(pd.Index(reference.labels))
+        if reference.is_profiles:
+            lineages = vocabulary.taxonomy.likeliest_lineage(allowed[labels])
+            clean = without_soup(reference.counts.toarray(), lineages)
+            reference = replace(reference, counts=sparse.csr_array(clean))
         studies.append(
-            _study(rng, reference, match_genes(reference.features, genes), labels, allowed)
+            _study(rng, reference, find_genes(reference.features, genes), labels, allowed)
         )
     return TrainingSet(genes, species, vocabulary.taxonomy, allowed, studies)

@@ -12,8 +12,8 @@ from cellsight.models.annotator.tree.taxonomy import ROOT, Taxonomy
 
 # Where a label can mean a type itself, the chance that a cell of a subtype is given that label.
 _BROAD_LABEL_CHANCE = 0.5
-# With fewer lineages under it, a type has too little variety to imagine further ones from.
-_FEWEST_LINEAGES_OF_OPEN_TYPE = 3
+# A broad label's cells are mostly of its known subtypes, so an untaught one explains them less well.
+_UNTAUGHT_CHANCE = 0.2
 
 
 @dataclass(frozen=True)
@@ -43,18 +43,15 @@ class Vocabulary:
                 under = under * _BROAD_LABEL_CHANCE
                 under[taxonomy.classes.index(name)] = 1
             allowed = np.maximum(allowed, under)
+        allowed[n_classes:] *= _UNTAUGHT_CHANCE
         for name in meaning.other_under:
             allowed[n_classes + taxonomy.open_types.index(name)] = 1
         return allowed
 
 
 def open_types(tree: TypeTree) -> list[str]:
-    """The root, and the top types that span several lineages, such as epithelial cells."""
-    lineages: dict[str, set[str]] = {top: set() for top in tree.children(ROOT)}
-    for leaf in tree.leaves:
-        lineages[tree.path(leaf)[0]].add(tree[leaf].broad_type)
-    varied = [top for top, found in lineages.items() if len(found) >= _FEWEST_LINEAGES_OF_OPEN_TYPE]
-    return [ROOT, *varied]
+    """The root and every type with subtypes, since any of them may have a further one."""
+    return [ROOT, *(name for name in tree.names if name not in tree.leaves)]
 
 
 def _ancestor_ids(ontology_id: str) -> frozenset[str]:

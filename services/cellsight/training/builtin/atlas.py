@@ -14,7 +14,12 @@ import pandas as pd
 
 from cellsight.core.gene_index import SPECIES
 from cellsight.core.progress import LogLines
-from cellsight.models.annotator.tree.manifest import Calibration, TreeManifest, taxonomy_of
+from cellsight.models.annotator.tree.manifest import (
+    Calibration,
+    Constants,
+    TreeManifest,
+    taxonomy_of,
+)
 from cellsight.models.format import MANIFEST, read_manifest_as
 from cellsight.training.annotator.recipe import make_recipe
 from cellsight.training.annotator.train import train_on_vocabulary
@@ -29,6 +34,10 @@ from cellsight.training.builtin.atlas_sources import (
 from cellsight.training.builtin.mixed_profiles import part_mixed_profiles
 
 _RECIPE = {"batch_size": 256, "learning_rate": 3e-3, "label_smoothing": 0.01, "epochs": 9}
+# Chosen on the folds. An atlas has many outputs, so the floor under each one's prior is lower.
+_CONSTANTS = Constants(
+    sure=0.9, sure_alone=0.9, least_alone=0.5, least_untaught=0.05, neighbour_floor=0.002
+)
 # Each calibration of a manifest, and the correction that it is for.
 _CALIBRATIONS = {"calibration": "none", "calibration_with_neighbours": "auto"}
 
@@ -49,7 +58,7 @@ def train_atlas(sources: list[Source], out: Path, seed: int, without: Collection
         vocabulary = atlas_vocabulary(kept)
         train_on_vocabulary(references, vocabulary, recipe, out, LogLines(), atlas_genes(kept))
         tissues = sorted({tissue for source in kept for tissue in source.tissues})
-        _amend(out, tissues=tissues, healthy_types_only=True)
+        _amend(out, tissues=tissues, healthy_types_only=True, constants=_CONSTANTS)
     return out
 
 

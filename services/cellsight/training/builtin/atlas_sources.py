@@ -3,10 +3,12 @@
 atlas_sources.csv lists the files. atlas_labels.csv, which is model-labelled, gives each published
 label its type: `A|B` for either of two, `A+B` for a profile that is the mean of both, `other A` for a
 type under A that the tree lacks, and a blank for a label that is left out. Its ``also_for`` lends a
-label's cells to the other species' atlas.
+label's cells to the other species' atlas. A file is ``left_out_with`` the studies that it may pool, and
+with those that test nuclei of its tissue.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import anndata
@@ -62,6 +64,8 @@ class Source:
     # Blank for a file of the other species.
     tissues: tuple[str, ...]
     is_borrowed: bool
+    # The studies whose test it would flatter: its own, those that it pools, and nuclei of its tissue.
+    left_out_with: frozenset[str]
 
 
 def published_labels(data: Path, row: pd.Series) -> pd.Series:
@@ -73,7 +77,11 @@ def published_labels(data: Path, row: pd.Series) -> pd.Series:
     return labels
 
 
-def _load(data: Path, row: pd.Series) -> Reference:
+# Both atlases learn from many of the files.
+@cache
+def _load(data: Path, file: str) -> Reference:
+    row = source_table().loc[file]
+    assert isinstance(row, pd.Series)
     path = data / row["file"]
     if path.suffix == ".h5ad":
         reference = load_reference(path, published_labels(data, row), ignored=())
@@ -83,7 +91,7 @@ def _load(data: Path, row: pd.Series) -> Reference:
         raise InputError(
             path, "differs from the file that atlas_sources.csv lists", "Fetch it again"
         )
-    return replace(reference, name=row["file"])
+    return replace(reference, name=row["file"], is_nuclei=bool(row["nuclei"]))
 
 
 def _on_index_genes(reference: Reference, own_species: str, species: str) -> Reference:
@@ -124,9 +132,11 @@ def load_sources(data: Path, species: str) -> list[Source]:
             mapping = mapping[mapping["also_for"] == species]
         if mapping.empty:
             continue
-        reference = _on_index_genes(_load(data, row), row["species"], species)
+        reference = _on_index_genes(_load(data, row["file"]), row["species"], species)
         tissues = () if is_borrowed else tuple(filter(None, row["tissues"].split("|")))
-        sources.append(Source(_mapped(reference, mapping), row["study"], tissues, is_borrowed))
+        related = frozenset(filter(None, [row["study"], *row["left_out_with"].split("|")]))
+        mapped = _mapped(reference, mapping)
+        sources.append(Source(mapped, row["study"], tissues, is_borrowed, related))
     return sources
 
 

@@ -56,6 +56,8 @@ class Constants(BaseModel):
     least_alone: float = Field(0.0, ge=0, le=0.5)
     # The prior odds of a type that isn't found in the sample's tissue, beside one that is.
     foreign_tissue_odds: float = 0.05
+    # The prior odds of an untaught type, beside those that the network was trained with.
+    untaught_odds: PositiveFloat = 1.0
     # A cell whose misfit is above this fits no type. A deeper cell is allowed the noise of one with
     # these counts, since depth doesn't average a platform's effects away.
     most_misfit: float = 0.55

@@ -54,11 +54,17 @@ class Namer:
         """(outputs, nodes). A macrophage in blood counts only towards its ancestors that are there."""
         return self.taxonomy.under * self._in_tissue(self.taxonomy.tree.names)
 
-    def _with_tissue_prior(self, probabilities: Floats) -> Floats:
-        if not self.tissue:
-            return probabilities
+    @cached_property
+    def _prior_odds(self) -> Floats:
+        """(outputs,) by the tissue, and by whether the output is an untaught type's."""
         odds = np.where(self._outputs_in_tissue, 1, self.constants.foreign_tissue_odds)
-        return _normalised(probabilities * odds.astype(np.float32))
+        odds[len(self.taxonomy.classes) :] *= self.constants.untaught_odds
+        return odds.astype(np.float32)
+
+    def _with_prior(self, probabilities: Floats) -> Floats:
+        if (self._prior_odds == 1).all():
+            return probabilities
+        return _normalised(probabilities * self._prior_odds)
 
     def _deepest_sure(
         self, probabilities: Floats, least: float, *, among: Bools | bool = True
@@ -94,14 +100,12 @@ class Namer:
 
     def name(self, own: Floats, neighbours: Floats | None = None) -> Names:
         """Both are probabilities (cells, outputs)."""
-        probabilities = self._with_tissue_prior(own)
+        probabilities = self._with_prior(own)
         plausible: Bools | bool = True
         if neighbours is not None:
             # Else a rare cell that is unsure would take the name of a common relative.
             plausible = probabilities @ self._under >= self.constants.least_alone
-            probabilities = self._with_neighbours(
-                probabilities, self._with_tissue_prior(neighbours)
-            )
+            probabilities = self._with_neighbours(probabilities, self._with_prior(neighbours))
         node, node_probability = self._deepest_sure(
             probabilities, self.constants.sure, among=plausible
         )

@@ -1,0 +1,106 @@
+"""Scores genes as markers that a biologist can check: high in a type, and low in its tissue's others.
+
+What a network goes by is no such list. It gladly uses a gene that all cells have, or a tissue's soup.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cellsight.core.arrays import Bools, Floats
+from cellsight.training.annotator.prototypes import Prototypes
+from cellsight.training.annotator.training_set import TrainingSet
+
+# Under this share of the drawn genes' counts, most cells show nothing of a gene.
+_FLOOR = 1e-4
+# A marker is this many times as high in its type as in most of the tissue's other types, and as in
+# most of those in its own branch of the tree, where they are enough to tell.
+_LEAST_LEAD = 3
+_FEWEST_KIN = 10
+# No other type of the tissue has this many times as much of it: as a rule, and in any one reference.
+_MOST_IN_A_RIVAL = 2
+_MOST_IN_ONE_REFERENCE = 5
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """The mean of each label in each reference. ``shares`` (rows, genes) is NaN where unmeasured."""
+
+    shares: Floats
+    reference: pd.Index
+    is_nuclei: Bools
+    # (rows, classes) the classes that the label may mean, and those that it is the best word for.
+    may_mean: Bools
+    teaches: Bools
+
+    def typical(self, rows: Bools) -> Floats:
+        """The median (genes,) of some rows, and zero where none of them measured a gene.
+
+        Whole cells speak for a type that has any, since the markers that people know are theirs.
+        """
+        whole = rows & ~self.is_nuclei
+        rows = whole if whole.any() else rows
+        return pd.DataFrame(self.shares[rows]).median().fillna(0).to_numpy()
+
+
+def _levels(prototypes: Prototypes, data: TrainingSet) -> _Levels:
+    shares = pd.DataFrame(np.where(prototypes.measured, prototypes.shares, np.nan))
+    means = shares.groupby([prototypes.study, prototypes.label]).mean()
+    labels = means.index.get_level_values(1).to_numpy()
+    may_mean = data.allowed[labels, : len(data.taxonomy.classes)] == 1
+    reference = means.index.get_level_values(0)
+    is_nuclei = reference.isin(prototypes.study[prototypes.is_nuclei])
+    return _Levels(means.to_numpy(), reference, is_nuclei, may_mean, data.teaches(labels))
+
+
+def _outdone_in_a_reference(levels: _Levels, members: Bools, rivals: Bools) -> Bools:
+    """The genes (genes,) that some reference has far more of in ``rivals`` than in ``members``."""
+
+    def rows_within(classes: Bools) -> Bools:
+        return np.asarray(levels.may_mean.any(axis=1) & ~levels.may_mean[:, ~classes].any(axis=1))
+
+    ours, theirs = rows_within(members), rows_within(rivals)
+    outdone = np.zeros(levels.shares.shape[1], bool)
+    for reference in levels.reference[ours].intersection(levels.reference[theirs]):
+        here = levels.reference == reference
+        own = levels.shares[ours & here].mean(axis=0)
+        outdone |= levels.shares[theirs & here].max(axis=0) > _MOST_IN_ONE_REFERENCE * own + _FLOOR
+    return outdone
+
+
+def specificity(prototypes: Prototypes, data: TrainingSet) -> dict[str, Floats]:
+    """For each type of the tree, a score (drawn genes,) that is -inf for a gene that is no marker."""
+    taxonomy = data.taxonomy
+    tree = taxonomy.tree
+    levels = _levels(prototypes, data)
+    of_classes = np.array([levels.typical(rows) for rows in levels.teaches.T])
+    under = dict(zip(tree.names, taxonomy.under[: len(of_classes)].T > 0, strict=True))
+    scores = {}
+    for node in tree:
+        members = under[node.name]
+        rivals = ~members & [node.shares_a_tissue(tree[name]) for name in taxonomy.classes]
+        if not rivals.any():
+            scores[node.name] = np.full(of_classes.shape[1], -np.inf)
+            continue
+        own = np.median(of_classes[members], axis=0) + _FLOOR
+        of_rivals = of_classes[rivals] + _FLOOR
+        siblings = rivals & under.get(node.parent, rivals)
+        of_siblings = of_classes[siblings if siblings.any() else rivals].mean(axis=0) + _FLOOR
+        # A lymphocyte has few genes of its own, so common genes take a larger share than elsewhere.
+        kin = rivals & under[tree.path(node.name)[0]]
+        of_kin = of_classes[kin if kin.sum() >= _FEWEST_KIN else rivals] + _FLOOR
+        usual = np.maximum(
+            *(np.quantile(of, 0.5, axis=0, method="lower") for of in (of_rivals, of_kin))
+        )
+        highest = of_rivals.max(axis=0)
+        is_marker = (
+            (own >= _LEAST_LEAD * usual)
+            & (highest <= _MOST_IN_A_RIVAL * own)
+            & ~_outdone_in_a_reference(levels, members, rivals)
+        )
+        leads = sum(
+            np.log(own / level) for level in (highest, of_siblings, of_rivals.mean(axis=0), usual)
+        )
+        scores[node.name] = np.where(is_marker, leads, -np.inf)
+    return scores
