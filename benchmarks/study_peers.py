@@ -14,12 +14,10 @@ from cellsight.analysis.deseq import two_groups
 from cellsight.analysis.statistics import adjusted, moderated_effects
 
 _HEARTS = "studies/kuppe2022_heart_pseudobulk"
-# R takes a quarter of a minute for each type, so only the largest are tested.
-_TYPES = 2
 
 
 def _model(units, *, paired):
-    model = two_groups((units["condition"] == units["group"]).to_numpy())
+    model = two_groups(units["condition"].to_numpy() == units["group"].to_numpy())
     pairs = pd.get_dummies(units["replicate"].astype(str), drop_first=True, dtype=float)
     return np.column_stack([pairs, model]) if paired else model
 
@@ -46,11 +44,12 @@ def _agreement(what, ours, theirs):
     return correlation
 
 
-def _genes_agree(out, folder, *, paired):
+def _genes_agree(out, folder, n_types, *, paired):
+    """R is slow, so only the largest populations are tested."""
     differential = pd.read_csv(out / "differential.csv", index_col="gene", low_memory=False)
     sums = anndata.read_h5ad(out / "pseudobulk.h5ad")
     sizes = sums.obs.groupby("cell_type", observed=True)["cells"].sum()
-    names = sizes.drop(sums.obs["parent"].unique(), errors="ignore").nlargest(_TYPES).index
+    names = sizes.drop(sums.obs["parent"].unique(), errors="ignore").nlargest(n_types).index
     ours = {name: differential.loc[differential["cell_type"] == name, "p_value"] for name in names}
     for name in names:
         own = sums[sums.obs["cell_type"] == name, ours[name].index]
@@ -82,7 +81,7 @@ def donors():
         folder, out = Path(name), Path(name) / "out"
         cellsight.run(out=out, counts=real_data() / f"{INTERFERON}.h5ad", compare="condition")
         ours, plain = _write_shares(out, folder)
-        _genes_agree(out, folder, paired=True)
+        _genes_agree(out, folder, 1, paired=True)
         theirs = pd.read_csv(folder / "shares-theirs.csv", index_col=0)["limma"]
     print(pd.DataFrame({"ours": ours, "limma": theirs}).dropna().round(3).T.to_string())
     _agreement("shares against limma", ours, theirs)
@@ -111,4 +110,4 @@ def hearts():
         )
         findings = result.record["findings"]
         print("      ", findings["comparisons"][0]["design"], findings["flagged_samples"])
-        _genes_agree(out, folder, paired=False)
+        _genes_agree(out, folder, 2, paired=False)

@@ -5,7 +5,7 @@ be the mean of the sample's cells. A lineage hardly makes the genes that mark th
 of those tell how much soup its droplets hold.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,7 +49,7 @@ class Ambient:
     group_shares
         (groups,): the same for each population in each part, and zero where it can't be told.
     soups
-        (parts, genes): each gene's fraction of the soup.
+        (parts, genes): each gene's fraction of the soup, which errs high where it wasn't measured.
     globin_shares
         (parts,): the share of haemoglobin in the counts of its cells that make none.
     is_globin, makes_globin
@@ -127,17 +127,15 @@ def _red_cells(sums: Sums, globins: Floats) -> Bools:
     return np.asarray(by_name | by_counts)
 
 
-def _soups(sums: Sums, cells: pd.DataFrame, lane_soups: Mapping[str, Floats]) -> Floats:
-    """Give (parts, genes) the soup of a part's lanes where each has one, and else its cells' mean."""
-    soups = _fractions(sums.by_part())
-    if not lane_soups:
-        return soups
-    for part, lanes in cells.groupby("part")["lane"]:
+def _measured_soups(
+    cells: pd.DataFrame, lane_soups: Mapping[str, Floats]
+) -> Iterator[tuple[int, Floats]]:
+    """Give each part whose lanes all have empty droplets, with the mean of their soups (genes,)."""
+    for part, lanes in enumerate(own for _, own in cells.groupby("part")["lane"]):
         weights = lanes.value_counts(normalize=True)
         if weights.index.isin(list(lane_soups)).all():
             measured = _fractions(np.array([lane_soups[lane] for lane in weights.index]))
-            soups[part] = weights.to_numpy() @ measured
-    return soups
+            yield part, weights.to_numpy() @ measured
 
 
 def estimate_ambient(
@@ -148,7 +146,11 @@ def estimate_ambient(
     ``genes`` (genes,) are names, and ``cells`` has each cell's ``part`` and ``lane``. ``lane_soups``
     has the counts (genes,) of the empty droplets of the lanes that came with any.
     """
-    soups = _soups(sums, cells, lane_soups)
+    soups = _fractions(sums.by_part())
+    # A sample may have caught no cell of a rare type, such as plasma cells, that fills its soup.
+    richest = np.maximum(soups, _fractions(sums.counts.sum(axis=0)))
+    for part, measured in _measured_soups(cells, lane_soups):
+        soups[part] = richest[part] = measured
     is_globin = pd.Series(genes).str.fullmatch(_GLOBINS, case=False).to_numpy(bool)
     globins = sums.counts[:, is_globin].sum(axis=1)
     makes_globin = _red_cells(sums, globins)
@@ -157,4 +159,4 @@ def estimate_ambient(
     totals = np.bincount(parts, sums.groups["counts"] * ~makes_globin)
     globin_shares = foreign_globins / np.maximum(totals, 1)
     shares, group_shares = _soup_shares(sums, soups)
-    return Ambient(shares, group_shares, soups, globin_shares, is_globin, makes_globin)
+    return Ambient(shares, group_shares, richest, globin_shares, is_globin, makes_globin)

@@ -157,8 +157,7 @@ def draw_map(run: FinalRows, options: RunOptions, notes: Notes) -> Analysis:
 
 def _as_listed(run: FinalRows) -> pd.DataFrame:
     """Order a pool's rows as its table of tags lists their samples, whose first is the baseline."""
-    pools = [lane.pool for lane in run.lanes.lanes if lane.pool]
-    samples = pd.Index([tag.sample for pool in pools for tag in pool.tags]).unique()
+    samples = pd.Index(run.lanes.listed_samples).unique()
     return run.table.iloc[np.argsort(samples.get_indexer(run.table["sample"]), kind="stable")]
 
 

@@ -59,7 +59,7 @@ def _quality(record: Record) -> Iterator[str]:
         most = f" or over {_range(ceilings)}" if ceilings else ""
         percents = [own["max_mito"] for own in limits if own["max_mito"] is not None]
         mito = f" or over {_range(percents)}% mitochondrial counts" if percents else ""
-        by_sample = ", by limits for each sample" if len(limits) > 1 else ""
+        by_sample = ", by limits for each sample within its lane" if len(limits) > 1 else ""
         yield f"Cells with under {fewest}{most} genes{mito} were excluded{by_sample}."
         if not percents:
             yield "The counts have no mitochondrial genes, so their share set no limit."
