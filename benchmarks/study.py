@@ -3,7 +3,7 @@
 from benchmarks.common import run_parts
 from benchmarks.study_artefacts import ambient, depth, mix, uneven_ambient
 from benchmarks.study_designs import batch, power
-from benchmarks.study_peers import donors, hearts
+from benchmarks.study_peers import donors, hearts, shares
 from benchmarks.study_populations import populations
 from benchmarks.study_runs import interferon, null
 from benchmarks.study_speed import peer, sizes, speed
@@ -11,6 +11,6 @@ from benchmarks.study_speed import peer, sizes, speed
 if __name__ == "__main__":
     run_parts(
         *(depth, ambient, uneven_ambient, mix, power, batch),
-        *(donors, hearts, populations, null, interferon),
+        *(shares, donors, hearts, populations, null, interferon),
         *(speed, peer, sizes),
     )

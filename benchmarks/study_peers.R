@@ -1,8 +1,5 @@
 # Tests the tables that study_peers.py wrote to a folder with DESeq2, edgeR and limma.
-suppressPackageStartupMessages({
-  library(DESeq2)
-  library(edgeR)
-})
+library(limma)
 folder <- commandArgs(TRUE)[1]
 read <- function(name) as.matrix(read.csv(file.path(folder, name), row.names = 1, check.names = FALSE))
 write <- function(table, name) write.csv(table, file.path(folder, name))
@@ -16,6 +13,9 @@ for (name in sub("-model.csv", "", list.files(folder, "-model.csv"))) {
     write(data.frame(limma = fit$p.value[, ncol(model)]), "shares-theirs.csv")
     next
   }
+  # These take seconds to load, which the shares are spared.
+  library(DESeq2)
+  library(edgeR)
   data <- DESeqDataSetFromMatrix(values, data.frame(row.names = colnames(values)), model)
   data <- DESeq(data, minReplicatesForReplace = Inf, quiet = TRUE)
   wald <- results(data, independentFiltering = FALSE)

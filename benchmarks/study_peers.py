@@ -9,7 +9,7 @@ import pandas as pd
 
 import cellsight
 from benchmarks.common import real_data, scratch, target
-from benchmarks.study_common import INTERFERON
+from benchmarks.study_common import INTERFERON, compared, named
 from cellsight.analysis.deseq import two_groups
 from cellsight.analysis.statistics import adjusted, moderated_effects
 
@@ -62,17 +62,26 @@ def _genes_agree(out, folder, n_types, *, paired):
         target(f"{name}, correlation of log p with DESeq2's", correlation, least=0.98)
 
 
-def _write_shares(out, folder):
-    """Write the logits of the populations' cells as propeller takes them, and give our own tests."""
-    cells = anndata.read_h5ad(out / "cells.h5ad", backed="r").obs.query("qc == 'pass'")
-    n_cells = pd.crosstab([cells["condition"], cells["donor"]], cells["population"])
-    logits = np.log((n_cells + 0.5) / (n_cells.rsub(n_cells.sum(axis=1), axis=0) + 0.5))
-    ours = pd.read_csv(out / "composition.csv", index_col="cell_type")["p_value"].dropna()
-    logits = logits[ours.index.intersection(logits.columns)].reset_index(drop=True)
-    units = n_cells.index.to_frame(name=["condition", "replicate"]).assign(group="stim")
+def shares():
+    """Kang's eight donors: limma's plain test of the same shares' logits, as propeller runs it."""
+    cells = named(INTERFERON)
+    cells = cells.assign(arm=np.where(cells.table["condition"] == "stim", "b", "a"))
+    analysis = compared(cells, expression=False)
+    ours = analysis.composition.set_index("cell_type")["p_value"].dropna()
+    by_unit = analysis.shares.set_index(["condition", "sample", "cell_type"])
+    n_cells = by_unit["cells"].unstack()[ours.index]
+    totals = (by_unit["cells"] / by_unit["share"]).groupby(["condition", "sample"]).max()
+    logits = np.log((n_cells + 0.5) / (n_cells.rsub(totals, axis=0) + 0.5)).reset_index(drop=True)
+    units = n_cells.index.to_frame(name=["condition", "replicate"]).assign(group="b")
     model = _model(units, paired=True)
-    _write(folder, "shares", logits, model)
-    return ours, pd.Series(moderated_effects(logits.to_numpy(), model).p_values(), logits.columns)
+    with scratch() as name:
+        _write(Path(name), "shares", logits, model)
+        _in_r(name)
+        theirs = pd.read_csv(Path(name) / "shares-theirs.csv", index_col=0)["limma"]
+    print(pd.DataFrame({"ours": ours, "limma": theirs}).round(3).to_string())
+    _agreement("shares against limma", ours, theirs)
+    error = np.abs(moderated_effects(logits.to_numpy(), model).p_values() / theirs - 1).max()
+    target("the moderated test without our changes, its largest error of p", error, most=1e-3)
 
 
 def donors():
@@ -80,13 +89,7 @@ def donors():
     with scratch() as name:
         folder, out = Path(name), Path(name) / "out"
         cellsight.run(out=out, counts=real_data() / f"{INTERFERON}.h5ad", compare="condition")
-        ours, plain = _write_shares(out, folder)
         _genes_agree(out, folder, 1, paired=True)
-        theirs = pd.read_csv(folder / "shares-theirs.csv", index_col=0)["limma"]
-    print(pd.DataFrame({"ours": ours, "limma": theirs}).dropna().round(3).T.to_string())
-    _agreement("shares against limma", ours, theirs)
-    error = np.abs(plain / theirs - 1).max()
-    target("the moderated test on the same logits, its largest error of p", error, most=1e-3)
 
 
 def hearts():

@@ -88,6 +88,16 @@ def _why_not_tested(n_cells: Floats, totals: Floats, in_group: Bools) -> "pd.Ser
     return because
 
 
+def _doubts(compared: ComparedCells, cells: pd.Index) -> Floats:
+    """Give each row (rows,) the mean chance that a cell which counts towards it is of another type.
+
+    A treatment changes how cells look, and so can tip the doubtful ones either way.
+    """
+    weights = compared.weights.loc[cells].to_numpy() @ compared.under.astype(np.float32)
+    doubtful = (weights * (1 - weights)).clip(0).sum(axis=0, dtype=float)
+    return np.asarray(doubtful / np.maximum(weights.sum(axis=0, dtype=float), 1e-9))
+
+
 def compare_shares(compared: ComparedCells, contrast: Contrast, depth_ratio: float) -> pd.DataFrame:
     """Give the contrast's rows of composition.csv. A share is the mean of the replicates' own.
 
@@ -113,7 +123,9 @@ def compare_shares(compared: ComparedCells, contrast: Contrast, depth_ratio: flo
         tested = (because == "").to_numpy()
         if tested.any():
             effects = share_effects(n_cells[:, tested], totals, model)
-            p_values[tested] = effects.p_values(DEPTH_DRIFT * abs(np.log(depth_ratio)))
+            of_depth = DEPTH_DRIFT * abs(np.log(depth_ratio))
+            of_doubt = _doubts(compared, contrast.cells.index)[tested]
+            p_values[tested] = effects.p_values(np.maximum(of_depth, of_doubt))
     return pd.DataFrame(
         {
             "cell_type": [row.name for row in compared.rows],

@@ -111,7 +111,7 @@ def _composition_test(analysis: Record) -> str:
         "Shares were compared on the logit scale by a moderated t-test after propeller and limma, with "
         "each type's variance scaled by the noise of counting it. As in limma's treat, a change "
         "had to exceed what the difference in depth could cause, taken as the ratio of the depths to "
-        f"the power of {analysis['depth_drift']:g}."
+        f"the power of {analysis['depth_drift']:g}, and the doubt in the names of the type's cells."
     )
 
 
