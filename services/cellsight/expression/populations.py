@@ -33,7 +33,7 @@ class _Evidence:
         """Give (rows, names) the part of each cell's chance that each of ``names`` holds."""
         if self.card is None or self.probabilities is None:
             codes, guesses = pd.factorize(self.best_guess[rows])
-            return self.ancestry.under(list(guesses), names)[codes].astype(float)
+            return np.asarray(self.ancestry.under(list(guesses), names)[codes], float)
         chances = chances_of(names, self.probabilities[rows], self.card.classes, self.ancestry)
         return chances / np.maximum(self.name_confidence[rows, None], 1e-6)
 

@@ -5,6 +5,7 @@ The same rules judge a sheet's rows before any sample runs, and the cells that p
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
@@ -79,7 +80,7 @@ class Contrast:
     terms: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def in_group(self, units: pd.MultiIndex) -> Bools:
-        return units.get_level_values("condition").to_numpy() == self.design.group
+        return np.asarray(units.get_level_values("condition") == self.design.group)
 
     def model(self, units: pd.MultiIndex) -> Floats | None:
         """Give the model (units, terms) with the condition last, or None if the units are too few."""

@@ -94,7 +94,7 @@ def discoveries(p_values: Floats, n_certain: int = 0) -> Bools:
     ordered = np.sort(p_values)
     ranks = n_certain + 1 + np.arange(len(ordered))
     passing = ordered[ordered <= FALSE_DISCOVERY_RATE * ranks / max(n_certain + len(ordered), 1)]
-    return p_values <= passing.max(initial=-1)
+    return np.asarray(p_values <= passing.max(initial=-1))
 
 
 def _model_of(droplets: sparse.csr_array) -> tuple[SoupModel, float]:

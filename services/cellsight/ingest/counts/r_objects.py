@@ -79,7 +79,7 @@ class RValue:
     def numbers(self) -> Any:
         """A vector's values. With any NA they are floats."""
         values = self.parsed.value
-        return values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
+        return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
 
     @property
     def elements(self) -> list["RValue"]:

@@ -21,7 +21,7 @@ def json_records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
     if table is None:
         return []
     with_nones: pd.DataFrame = table.astype(object).where(table.notna(), None)
-    return with_nones.to_dict("records")
+    return list(with_nones.to_dict("records"))
 
 
 def json_values(column: "pd.Series[Any]") -> list[Any]:

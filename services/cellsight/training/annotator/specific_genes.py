@@ -41,7 +41,7 @@ class _Levels:
         """
         whole = rows & ~self.is_nuclei
         rows = whole if whole.any() else rows
-        return pd.DataFrame(self.shares[rows]).median().fillna(0).to_numpy()
+        return np.asarray(pd.DataFrame(self.shares[rows]).median().fillna(0))
 
 
 def _levels(prototypes: Prototypes, data: TrainingSet) -> _Levels:
