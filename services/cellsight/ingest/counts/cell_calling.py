@@ -35,6 +35,7 @@ _TESTED_UP_TO = 2000
 _COUNTS_IN_A_SAMPLE = 3_000_000
 # The cells that are still to be found are most like the smallest of the others.
 _SMALLEST_CELLS = 500
+_MOST_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -220,8 +221,12 @@ def call_cells(lane: Lane, *, is_unfiltered: bool) -> Calls:
     if len(tested):
         model, _ = _model_of(lane.sample(lane.rows_between(0, sizes.soup_under)))
         is_cell[tested] = discoveries(model.p_values(lane.read(tested)), int(is_cell.sum()))
-        others = tested[~is_cell[tested]]
-        is_cell[others] = _are_like_cells(lane, others, is_cell)
+        # Each round's finds show the next more clearly what a small cell is like.
+        for _ in range(_MOST_ROUNDS):
+            others = tested[~is_cell[tested]]
+            is_cell[others] = _are_like_cells(lane, others, is_cell)
+            if not is_cell[others].any():
+                break
     return Calls(is_cell, (totals > 0) & (totals < sizes.soup_under) & ~is_cell)
 
 
