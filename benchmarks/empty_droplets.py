@@ -56,7 +56,7 @@ def _thinned(rng, counts, median):
 
 
 def _companies(rng):
-    """Real cells and their genes: blood, nuclei, and T cells beside tumour cells 50 times as large."""
+    """Real cells and their genes: blood, nuclei, and T cells beside a tumour's largest cells."""
     for name in ("counts/pbmc3k", "studies/kanemaru2023_heart_nuclei"):
         study = anndata.read_h5ad(real_data() / f"{name}.h5ad")
         yield Path(name).name, study.X[rng.permutation(study.n_obs)[:_N_CELLS]], study.var
@@ -79,7 +79,7 @@ def _qc(counts, genes):
 
 
 def simulated_soups():
-    """A cell that another limit fails, such as that on doublets, is no loss to the soup's test."""
+    """A cell may be called, and still fail another limit."""
     rng = np.random.default_rng(0)
     for name, cells, genes in _companies(rng):
         for size, n_misread in zip(_SOUP_SIZES, (0, _N_MISREAD) * 2, strict=True):
