@@ -150,6 +150,8 @@ def test_mixed_cells_are_doublets_and_no_mouse_cell_gets_a_human_type(pbmc, tmp_
 def test_a_shallow_sample_is_judged_by_its_own_cells(tmp_path, column):
     samples = [study(n_cells=200, depth=3), study(n_cells=40, depth=0.05)]
     merged = anndata.concat(samples, index_unique="-")
+    # Suffixes would part the samples as lanes, whatever the column says.
+    merged.obs_names = make_barcodes(240)
     merged.obs[column] = ["deep"] * 200 + ["shallow"] * 40
     cells = run(tmp_path, merged, batch_key="lane" * (column == "lane")).cells()
     assert not cells["qc"].str.contains("low_genes").any()
