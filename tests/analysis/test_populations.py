@@ -57,9 +57,9 @@ def test_a_cell_with_a_broader_name_goes_to_its_likeliest_population():
 
 
 def test_a_type_whose_cells_mostly_stop_at_it_is_not_parted():
-    unsure = ("T", 70, {"Treg": 0.5, "CD8 naive T": 0.45})
+    unsure = ("T", 120, {"Treg": 0.5, "CD8 naive T": 0.45})
     cells = named(unsure, sure("Treg", 30), sure("CD8 naive T", 30), sure("CD14 Mono", 9))
-    assert sizes(*cells) == {"T": 130, "CD14 Mono": 9}
+    assert sizes(*cells) == {"T": 180, "CD14 Mono": 9}
 
 
 def test_cells_of_an_untaught_type_neither_join_a_relative_nor_hide_it():

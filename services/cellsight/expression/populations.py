@@ -13,7 +13,7 @@ from cellsight.runs.artifacts.cells import PASS
 from cellsight.runs.populations import Ancestry, chances_of, other
 
 # A type is parted into its subtypes if less than this share of its cells have no finer name.
-_MOST_STOPPING = 0.5
+_MOST_STOPPING = 0.6
 # A cell fits some types if they hold this share of the chance that its own name is right.
 _LEAST_FIT = 0.5
 
