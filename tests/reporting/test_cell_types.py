@@ -270,7 +270,8 @@ def test_the_table_filters_whole_values_by_column(page, cells):
 
 def test_a_cell_opens_with_its_reasons_its_guesses_and_their_markers(page, cells):
     details = page.locator("#selection")
-    failed = cells[4:].query("qc == 'low_genes'").index[0]
+    b_cells = cells[cells["best_guess"].str.endswith(" B")]
+    failed = b_cells.query("qc == 'low_genes'").index[-1]
     open_cell(page, failed)
     expect(details).to_contain_text(
         "It fails QC: it has fewer genes than its sample's limit of 205"

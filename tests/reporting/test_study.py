@@ -139,10 +139,12 @@ def test_each_type_has_its_volcano_plot_and_only_significant_top_genes(page, stu
 
 
 def test_the_volcano_plot_names_both_sides_and_finds_any_gene(page, study):
-    genes = pd.read_csv(study / "group-all/differential.csv").query("cell_type == 'CD4 T'")
-    button(page, "Plot the genes of CD4 T").click()
+    genes = pd.read_csv(study / "group-all/differential.csv").query(
+        "cell_type == 'Mononuclear phagocyte'"
+    )
+    button(page, "Plot the genes of Mononuclear phagocyte").click()
     plot = page.locator("#volcano svg")
-    expect(plot).to_contain_text("CD4 T: treated against control")
+    expect(plot).to_contain_text("Mononuclear phagocyte: treated against control")
     assert {RAISED_GENE, FALLEN_GENE} <= set(plot.locator(".labels text").all_text_contents())
 
     unchanged = genes.dropna(subset="p_adjusted").iloc[-1]
@@ -154,7 +156,7 @@ def test_the_volcano_plot_names_both_sides_and_finds_any_gene(page, study):
     expect(plot.locator(".hovered")).to_contain_text(f"{RAISED_GENE}: log2 fold change")
     with page.expect_download() as download:
         button(page, "Save differential expression as SVG").click()
-    name = "all-differential-expression-in-CD4-T-treated-against-control.svg"
+    name = "all-differential-expression-in-Mononuclear-phagocyte-treated-against-control.svg"
     assert download.value.suggested_filename == name
 
 
