@@ -15,7 +15,7 @@ from benchmarks.common import real_data, scratch, target
 from cellsight.core.genes import gene_table
 from cellsight.core.notes import Notes
 from cellsight.evaluation.annotator.ontology_table import ids_for_model, read_ontology_table
-from cellsight.evaluation.annotator.outcomes import judge, shares
+from cellsight.evaluation.annotator.outcomes import OUTCOMES, judge, shares
 from cellsight.models.annotator.bundle import open_annotator
 from cellsight.models.annotator.protocol import Sample
 from cellsight.models.onnx_inference import OnnxInference
@@ -101,14 +101,17 @@ def celltypist():
     queries = validation.queries(real_data(), "human", IMMUNE_STUDIES)
     theirs = pd.concat([celltypist_outcomes(query, ids) for query in queries], ignore_index=True)
     theirs = theirs[theirs["outcome"] != ""]
-    ours = unseen_cells("human")
+    ours = unseen_cells("human").reset_index(drop=True)
     tables = {
         "CellTypist": pd.crosstab(theirs["study"], theirs["outcome"], normalize="index"),
-        "cell_type": by_study(ours),
-        "best_guess": by_study(ours.assign(outcome=ours["guess_outcome"])),
+        "cell_type": pd.crosstab(ours["study"], ours["outcome"], normalize="index"),
+        "best_guess": pd.crosstab(ours["study"], ours["guess_outcome"], normalize="index"),
     }
     both = pd.concat(
-        {name: t.loc[IMMUNE_STUDIES, ["right", "coarse", "wrong"]] for name, t in tables.items()},
+        {
+            name: t.reindex(index=IMMUNE_STUDIES, columns=OUTCOMES, fill_value=0)
+            for name, t in tables.items()
+        },
         axis=1,
     )
     print(pd.concat([both, both.mean().to_frame("mean").T]).round(3).to_string())

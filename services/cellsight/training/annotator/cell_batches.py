@@ -19,6 +19,7 @@ from cellsight.models.annotator.tree.taxonomy import Taxonomy
 from cellsight.training.annotator.imagined_types import ImaginedTypes, imagine_types
 from cellsight.training.annotator.nuclei import Nuclei
 from cellsight.training.annotator.prototypes import Prototypes, platform_effects
+from cellsight.training.annotator.recipe import MANY_TYPES
 from cellsight.training.annotator.training_set import TrainingSet
 
 # Whole libraries' sizes and their quantiles: from almost empty droplets to plates' reads.
@@ -28,6 +29,9 @@ _LIBRARY_QUANTILES = (0, 0.1, 0.5, 0.88, 1)
 _GAIN_SPREAD = (0.1, 0.9)
 # How much of some study's platform effect a cell gets. Below zero, it is undone.
 _PLATFORM_STRENGTH = (-1.0, 1.5)
+# The most of a cell's counts that is one other type's, or with many types its tissue's soup. A model
+# of few types does worse on other studies if it learns from soups, which are near its mean cell.
+_MOST_OF_ANOTHER_TYPE = 0.15
 _MOST_AMBIENT = 0.2
 # A gamma's shape. Rounding a rate times this noise at random gives about a Poisson's zeros, with
 # real cells' extra spread in abundant genes, at a tenth of the cost of drawing from a Poisson.
@@ -116,7 +120,9 @@ class CellBatches:
 
         self._platforms = platform_effects(prototypes, data.allowed)
         self._nuclei = Nuclei(rng, prototypes, data.allowed)
-        self._soups = _soups(rng, prototypes)
+        has_many_types = len(data.taxonomy.classes) > MANY_TYPES
+        self._soups = _soups(rng, prototypes) if has_many_types else None
+        self._most_ambient = _MOST_AMBIENT if has_many_types else _MOST_OF_ANOTHER_TYPE
         self._masks = _masks(rng, image.arrays.share, np.unique(prototypes.measured, axis=0))
         # Any window of these is a fresh row of noise, and far cheaper than drawing one.
         self._normal = rng.standard_normal(_NOISE_VALUES, np.float32)
@@ -155,8 +161,10 @@ class CellBatches:
         return windows[rng.integers(len(windows), size=n)]
 
     def _ambient(self, rng: Generator, prototype: Ints) -> Floats:
-        """Shares (cells, genes): a soup of each cell's own study, or of any."""
+        """Shares (cells, genes): a soup of each cell's own study or of any, or else any one type."""
         n = len(prototype)
+        if self._soups is None:
+            return self._shares[rng.integers(self._n_known, size=n)]
         any_study = rng.integers(len(self._soups), size=n)
         study = np.where(rng.random(n) < _OWN_SOUP, self._study[prototype], any_study)
         return self._soups[study, rng.integers(_SOUPS_PER_STUDY, size=n)]
@@ -185,7 +193,7 @@ class CellBatches:
         rates += cells.counts * (used_depth / np.maximum(given_depth, 1e-6))
         is_nucleus = self._nuclei.redraw(rng, rates, self._is_nuclei[prototype])
 
-        most_ambient = np.where(is_nucleus, _MOST_AMBIENT_OF_NUCLEI, _MOST_AMBIENT)
+        most_ambient = np.where(is_nucleus, _MOST_AMBIENT_OF_NUCLEI, self._most_ambient)
         ambient_part = (most_ambient * rng.random(n) ** 3).astype(np.float32)[:, None]
         rates *= 1 - ambient_part
         rates += self._ambient(rng, prototype) * (depth * ambient_part) * bursts
