@@ -26,8 +26,10 @@ from cellsight.simulation.pictures.shading import around
 from cellsight.simulation.pictures.site import Optics, site_light
 from cellsight.training.builtin.c1_ht import rendered
 from cellsight.training.detector import imagedoubler
-from cellsight.training.detector.fit import paper_schedule
-from cellsight.training.detector.network import ARCHITECTURES, CellDetector, standardise
+from cellsight.training.detector.crops import choose_focus
+from cellsight.training.detector.fit import compact_schedule, paper_schedule
+from cellsight.training.detector.losses import Cells, head_loss
+from cellsight.training.detector.network import ARCHITECTURES, CellDetector, Sampling, standardise
 from cellsight.training.detector.train import (
     DetectorRecipe,
     model_seed,
@@ -106,6 +108,39 @@ def test_ghosts_are_no_cells_and_a_lumpy_mass_is_several():
         calls[kind] = voted_calls(detect(detector, OnnxInference(), crops), 0.7)
     assert calls["ghost"].count("Missing") >= 9
     assert calls["mass"].count("Doublet") >= 9
+
+
+def test_the_heads_best_score_is_the_share_of_like_objects_that_are_cells():
+    box = torch.tensor([[10.0, 10, 20, 20]])
+    # Four images show the same object, which is a cell in one.
+    boxes, labels = [box] + [box[:0]] * 3, [torch.ones(n, dtype=torch.int64) for n in (1, 0, 0, 0)]
+
+    def loss(score):
+        logits = torch.tensor([1 - score, score]).log().expand(4, 1, 2)
+        return head_loss(logits, torch.zeros(4, 1, 4), box.expand(4, 1, 4), Cells.of(boxes, labels))
+
+    assert min([0.1, 0.2, 0.25, 0.3, 0.5], key=loss) == 0.25
+
+
+def test_windows_show_dust_nearly_as_often_as_a_cell_that_looks_like_it():
+    pixels = np.full((252, 252), 40, np.uint8)
+    for x in (60, 180):
+        cv2.circle(pixels, (x, 120), 3, 160, cv2.FILLED)
+    cv2.line(pixels, (0, 30), (252, 30), 160)
+    crop, rng = (
+        LabelledCrop("", "", pixels, np.array([[56.0, 116, 65, 125]])),
+        np.random.default_rng(0),
+    )
+    foci = np.array([choose_focus(rng, crop, cell_side=12) for _ in range(300)])
+    on_cell, on_dust = ((np.hypot(*(foci - (x, 120)).T) < 10).mean() for x in (60, 180))
+    assert on_dust > 0.35
+    assert on_cell + on_dust > 0.95
+
+
+@pytest.mark.parametrize("n_epochs", [1, 2, 12])
+def test_training_ends_on_whole_crops(n_epochs):
+    in_windows = [epoch.in_windows for epoch in compact_schedule(n_epochs, 100, 1e-3, 1)]
+    assert in_windows == [True] * (n_epochs - 1) + [False]
 
 
 def test_the_papers_measures():
@@ -207,7 +242,7 @@ def test_the_paper_preset_has_the_published_schedule():
 
 def test_the_paper_preset_learns_and_its_export_computes_the_same(crops, tmp_path, monkeypatch):
     """The whole ResNet-50, on smaller pictures with fewer proposals."""
-    small = replace(ARCHITECTURES["paper"], proposals=3, training_proposals=4, sampled_rois=2)
+    small = replace(ARCHITECTURES["paper"], proposals=3, sampling=Sampling(4, anchors=256, rois=2))
     monkeypatch.setitem(ARCHITECTURES, "paper", small)
     monkeypatch.setattr("cellsight.training.detector.train.PAPER_INPUT_SIZE", 64)
     with_cells = [crop for crop in crops if len(crop.boxes) and len(crop.pixels) == 252]

@@ -68,8 +68,8 @@ def _decided(
 def with_calls(
     cells: pd.DataFrame,
     decisions: Mapping[str, Decision],
-    sites_subject: str = "",
-    two_types: Collection[int] = (),
+    sites_subject: str,
+    two_types: Collection[int],
 ) -> pd.DataFrame:
     """A person's call replaces the verdict, which is kept as ``model_occupancy``.
 

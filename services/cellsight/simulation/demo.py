@@ -9,6 +9,7 @@ from numpy.random import Generator
 from scipy import sparse
 
 from cellsight.core.arrays import Array, Floats, Ints
+from cellsight.core.chip.geometry import LOW_MAGNIFICATION
 from cellsight.core.chip.sites import Site, call_for
 from cellsight.ingest.counts.scale import find_scale, invert
 from cellsight.simulation.pictures.chip import Shot, random_occupancy, render_chip
@@ -45,13 +46,15 @@ def site_counts(rng: Generator, n_cells: Ints, profiles: Floats) -> tuple[Ints, 
     return own + ambient, members
 
 
-def demo_inputs(grid: tuple[int, int], seed: int = 0) -> dict[str, bytes]:
+def demo_inputs(
+    grid: tuple[int, int], seed: int = 0, scale: float = LOW_MAGNIFICATION
+) -> dict[str, bytes]:
     """The picture, the counts and the truth behind them, by file name."""
     rng = np.random.default_rng(seed)
     n_cells = random_occupancy(rng, grid)
     profiles, genes, labels = pbmc_profiles()
     counts, members = site_counts(rng, n_cells, profiles)
-    chip = render_chip(rng, n_cells, Shot(degrees=0.3, drift=6, scale_bar=grid[1] > 4))
+    chip = render_chip(rng, n_cells, Shot(scale, degrees=0.3, drift=6, scale_bar=grid[1] > 4))
     sites = pd.Index([str(Site(row + 1, col + 1)) for row, col in np.ndindex(grid)], name="cell_id")
     truth = {
         "true_occupancy": [call_for(len(cells)) for cells in members],

@@ -34,9 +34,6 @@ class Drawn:
     light: Array
     hides: Array
 
-    def brighter(self, factor: float) -> "Drawn":
-        return Drawn(self.light * factor, self.hides)
-
 
 @dataclass(frozen=True)
 class _Shape:

@@ -40,11 +40,13 @@ def dust_light(rng: Generator, x: Array, y: Array, *, bright: bool) -> Array:
     kind = rng.choice(["speck", "disc", "fleck"], p=[0.55, 0.35, 0.1])
     if kind == "fleck":
         return bell(distance, rng.uniform(1, 2.5)) * -rng.uniform(10, 35)
+    # Most dust on real blocks is faint. Few of them have a grain that could pass for a small cell.
+    strength = rng.beta(1, 4)
     if kind == "speck":
         widest, brightest = (1.9, 170.0) if bright else (1.15, 85.0)
-        return bell(distance, rng.uniform(0.6, widest)) * rng.uniform(12, brightest)
+        return bell(distance, rng.uniform(0.6, widest)) * (12 + strength * (brightest - 12))
     radius = rng.uniform(2, 7)
     # Defocus spreads the same light over a wider disc.
     brightest = 45 if bright else 130 / radius
     disc = step(radius - distance, 1.2) + bell(radius - distance, 1) * rng.uniform(0, 0.8)
-    return disc * rng.uniform(4, brightest)
+    return disc * (4 + strength * (brightest - 4))

@@ -17,6 +17,10 @@ NOTCH_TOP, TRAP_WALL = 181.3, 188.0
 _FIRST_PLACES = {"trap": 0.78, "behind debris": 0.09, "trap wall": 0.07, "channel": 0.06}
 _LATER_PLACES = {"touching": 0.38, "trap wall": 0.19, "channel": 0.43}
 
+# The shares of the ways in which several cells may lie: apart, mass, ball or stacked.
+Arrangements = dict[str, float]
+ON_A_CHIP: Arrangements = {"apart": 0.7, "mass": 0.19, "stacked": 0.11}
+
 
 @dataclass(frozen=True)
 class Placed:
@@ -96,20 +100,13 @@ def _mass(rng: Generator, n_cells: int, typical: float) -> list[Body]:
 
 
 def _ball(rng: Generator, n_cells: int) -> Placed:
-    """A mass that is as round as one large cell, with a lump for each of its cells."""
-    ball = in_trap(rng, rng.uniform(7.5, 9.5) + 0.8 * (n_cells - 2))
+    """A mass that is as round as one cell but larger, with a lump for each of its cells."""
+    ball = in_trap(rng, rng.uniform(8.5, 10.5) + 0.8 * (n_cells - 2))
     evenly = np.linspace(0, 2 * np.pi, n_cells, endpoint=False)
     angles = evenly + rng.uniform(0, 2 * np.pi) + rng.normal(0, 0.25, n_cells)
     reach, radius = 0.45 * ball.radius, 0.7 * ball.radius
     cells = [Body(ball.x + reach * np.cos(a), ball.y + reach * np.sin(a), radius) for a in angles]
     return Placed([], cells, ball)
-
-
-def _sunk(rng: Generator) -> list[Body]:
-    """A small cell deep in the notch, which shows as little more than the other's being off centre."""
-    first = in_trap(rng, rng.uniform(3.4, 4.4), "disc")
-    look = str(rng.choice(["dot", "dot", "disc", "ring"]))
-    return [first, _beside(rng, first, rng.uniform(3.4, 4.8), rng.uniform(0.25, 0.6), look)]
 
 
 def _stacked(rng: Generator, typical: float) -> list[Body]:
@@ -130,19 +127,14 @@ def _next_cell(rng: Generator, radius: float, others: list[Body]) -> Body:
     return on_trap_wall(rng, radius) if place == "trap wall" else in_channel(rng, radius)
 
 
-def place_cells(rng: Generator, n_cells: int, arrangements: dict[str, float]) -> Placed:
-    """``arrangements`` has the shares of the ways in which several cells may lie."""
+def place_cells(rng: Generator, n_cells: int, arrangements: Arrangements) -> Placed:
     typical = rng.triangular(3.8, 5, 7.5)
     arrangement = _pick(rng, arrangements) if n_cells > 1 else "apart"
     if arrangement == "mass":
         return Placed([], _mass(rng, n_cells, typical))
     if arrangement == "ball":
         return _ball(rng, n_cells)
-    cells = []
-    if arrangement == "stacked":
-        cells = _stacked(rng, typical)
-    elif arrangement == "sunk":
-        cells = _sunk(rng)
+    cells = _stacked(rng, typical) if arrangement == "stacked" else []
     while len(cells) < n_cells:
         cell = _next_cell(rng, _radius(rng, typical), cells)
         if _fits(cell, cells, 0.85):

@@ -1,7 +1,7 @@
 """Renders one C1 HT capture site with known cells."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -13,37 +13,13 @@ from cellsight.core.chip.geometry import CROP, TRAP
 from cellsight.simulation.pictures import placement
 from cellsight.simulation.pictures.cells import Body, Drawn, draw_cell, draw_mass
 from cellsight.simulation.pictures.debris import draw_ghost, draw_plug, dust_light
+from cellsight.simulation.pictures.placement import Arrangements
 from cellsight.simulation.pictures.shading import CROP_X, CROP_Y, around, bell, step, texture
 
 # From pixel centres to pixel edges, and a pixel more on each side.
 _BOX_MARGIN = np.array([-0.5, -0.5, 1.5, 1.5], np.float32)
 # In the picture's own pixels.
 _MOST_CAMERA_BLUR = 0.7
-
-
-@dataclass(frozen=True)
-class Difficulty:
-    """How hard sites are to count."""
-
-    # The shares of the ways in which several cells may lie.
-    arrangements: dict[str, float]
-    # A factor on the light of debris in the trap.
-    debris_brightness: float
-    # Above this radius one cell has no bright spot, and a spotted body is a mass of several.
-    largest_spotted_cell: float
-
-
-USUAL = Difficulty(
-    arrangements={"apart": 0.7, "mass": 0.19, "stacked": 0.11},
-    debris_brightness=1.0,
-    largest_spotted_cell=math.inf,
-)
-# Rich in what passes for one cell.
-HARD = Difficulty(
-    arrangements={"apart": 0.55, "mass": 0.1, "stacked": 0.07, "ball": 0.15, "sunk": 0.13},
-    debris_brightness=1.15,
-    largest_spotted_cell=7.0,
-)
 
 
 @dataclass(frozen=True)
@@ -151,27 +127,27 @@ class _Objects:
         self.light[at] = self.light[at] * (1 - 0.7 * drawn.hides) + drawn.light
 
 
-def _add_ghost(rng: Generator, objects: _Objects, ghost: Body, brightness: float) -> None:
+def _add_ghost(rng: Generator, objects: _Objects, ghost: Body) -> None:
     at, x, y = around(ghost.x, ghost.y, 1.6 * ghost.radius + 10)
-    objects.add(at, draw_ghost(rng, x, y, ghost.radius).brighter(brightness))
+    objects.add(at, draw_ghost(rng, x, y, ghost.radius))
 
 
-def _add_debris(rng: Generator, objects: _Objects, cells: list[Body], brightness: float) -> None:
-    """Debris is far commoner here than on a chip, since it is what a detector gets wrong."""
+def _add_debris(rng: Generator, objects: _Objects, cells: list[Body]) -> None:
+    """Of nine empty traps on real blocks, two hold a ghost and two a plug."""
     trap_is_free = all(np.hypot(c.x - TRAP[0], c.y - TRAP[1]) > c.radius + 1 for c in cells)
-    in_trap = rng.choice(["ghost", "plug", "nothing"], p=[0.38, 0.32, 0.3])
+    in_trap = rng.choice(["ghost", "plug", "nothing"], p=[0.25, 0.25, 0.5])
     if trap_is_free and in_trap == "ghost":
-        _add_ghost(rng, objects, placement.in_trap(rng, rng.uniform(4.5, 9.5)), brightness)
+        _add_ghost(rng, objects, placement.in_trap(rng, rng.uniform(4.5, 9.5)))
     if trap_is_free and in_trap == "plug":
         at, x, y = around(TRAP[0] + rng.normal(0, 1), rng.uniform(183.5, 186), 14)
-        objects.add(at, draw_plug(rng, x, y).brighter(brightness))
-    if rng.random() < 0.08:
+        objects.add(at, draw_plug(rng, x, y))
+    if rng.random() < 0.03:
         place = placement.on_trap_wall if rng.random() < 0.5 else placement.in_channel
-        _add_ghost(rng, objects, place(rng, rng.uniform(5, 8.5)), brightness=1)
+        _add_ghost(rng, objects, place(rng, rng.uniform(5, 8.5)))
 
 
 def site_light(
-    rng: Generator, n_cells: int, optics: Optics, difficulty: Difficulty = USUAL
+    rng: Generator, n_cells: int, optics: Optics, arrangements: Arrangements = placement.ON_A_CHIP
 ) -> tuple[Array, Floats]:
     """A site's light above the ground, (252, 252), and its cells' boxes as (left, top, right, bottom)."""
     walls = _walls(rng, optics)
@@ -182,13 +158,11 @@ def site_light(
     _add_slit(rng, light, optics)
     _add_dust(rng, light)
 
-    placed = placement.place_cells(rng, n_cells, difficulty.arrangements)
+    placed = placement.place_cells(rng, n_cells, arrangements)
     cells = placed.separate + placed.mass
     objects = _Objects()
-    _add_debris(rng, objects, cells, difficulty.debris_brightness)
+    _add_debris(rng, objects, cells)
     for cell in placed.separate:
-        if cell.radius > difficulty.largest_spotted_cell:
-            cell = replace(cell, look=str(rng.choice(["ring", "ring", "crescent", "disc"])))
         at, x, y = around(cell.x, cell.y, 1.3 * cell.radius + 10)
         objects.add(at, draw_cell(rng, x, y, cell))
     if placed.mass:
@@ -201,11 +175,11 @@ def site_light(
 
 
 def render_site(
-    rng: Generator, n_cells: int, difficulty: Difficulty = USUAL
+    rng: Generator, n_cells: int, arrangements: Arrangements = placement.ON_A_CHIP
 ) -> tuple[Pixels, Floats]:
     """A crop as ingest would cut it from some chip at some magnification, and its cells' boxes."""
     optics = Optics.random(rng)
-    light, boxes = site_light(rng, n_cells, optics, difficulty)
+    light, boxes = site_light(rng, n_cells, optics, arrangements)
     move: Array = cv2.getRotationMatrix2D(TRAP, rng.normal(0, 0.7), rng.uniform(0.96, 1.04))
     move[:, 2] += rng.normal(0, 1.5, 2)
     light = cv2.warpAffine(

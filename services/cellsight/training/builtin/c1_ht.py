@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from cellsight.core.chip.layouts import C1_HT
 from cellsight.core.chip.sites import Site
@@ -16,42 +17,50 @@ from cellsight.ingest.pictures.crop_sets import LabelledCrop
 from cellsight.models.detector.bundle import detect, open_detector
 from cellsight.models.format import record_scores
 from cellsight.models.onnx_inference import OnnxInference
-from cellsight.simulation.pictures.site import HARD, USUAL, Difficulty, render_site
+from cellsight.simulation.pictures.site import render_site
 from cellsight.training.detector.train import DetectorRecipe, train_detector
 
-# Of sites with none to three cells. Doublets are far commoner than on a chip, being harder to learn.
-_OCCUPANCY = [0.22, 0.38, 0.29, 0.11]
+# The shares of sites with none to three cells. A network takes these for how common each is, so
+# doublets are only a little commoner than on a chip.
+_OCCUPANCY = [0.22, 0.53, 0.19, 0.06]
+# Stacked cells look like one, and too many of them would teach that one looks like two.
+_ARRANGEMENTS = {"apart": 0.68, "mass": 0.17, "ball": 0.1, "stacked": 0.05}
+# An object gets the best score of its several proposals, which overstates its chance.
+_THRESHOLD = 0.8
 _PLAIN_SCORE = 0.98
 
 
-def rendered(
-    seed: int, n_sets: int, per_set: int, difficulty: Difficulty = USUAL
-) -> list[LabelledCrop]:
+def rendered(seed: int, n_sets: int, per_set: int) -> list[LabelledCrop]:
     rng = np.random.default_rng(seed)
     n_cells = rng.choice(len(_OCCUPANCY), n_sets * per_set, p=_OCCUPANCY)
+    sites = [render_site(rng, int(n), _ARRANGEMENTS) for n in n_cells]
     return [
-        LabelledCrop(str(i), f"rendered{i // per_set + 1}", *render_site(rng, int(n), difficulty))
-        for i, n in enumerate(n_cells)
+        LabelledCrop(str(i), f"rendered{i // per_set + 1}", pixels, boxes)
+        for i, (pixels, boxes) in enumerate(sites)
     ]
 
 
 def train(out: Path, seed: int) -> None:
-    """One network learns the task, and the five members go their own ways from it, on harder sites.
+    """One network learns the task, and the five members go their own ways from it, on other sites.
 
     Five networks from nothing would take three times as long for the same number of steps each.
     """
+    # Threads add their sums up in another order, which would give other weights.
+    torch.set_num_threads(1)
     common = out.with_name(f"{out.name}-common")
     if not common.exists():
-        first = DetectorRecipe(n_models=1, epochs=44, seed=seed)
+        first = DetectorRecipe(n_models=1, epochs=60, seed=seed, share_in_windows=0.92)
         train_detector(rendered(3 * seed, 8, 2000), first, common, LogLines())
     members = DetectorRecipe(
-        epochs=6,
+        epochs=2,
         seed=seed,
         start=open_detector(common),
-        learning_rate=1.5e-3,
+        learning_rate=2e-4,
+        share_in_windows=0,
+        threshold=_THRESHOLD,
         plain_score=_PLAIN_SCORE,
     )
-    train_detector(rendered(3 * seed + 1, 10, 1000, HARD), members, out, LogLines())
+    train_detector(rendered(3 * seed + 1, 5, 75), members, out, LogLines())
     shutil.rmtree(common)
 
 

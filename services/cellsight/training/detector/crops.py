@@ -1,17 +1,16 @@
 """The augmented windows of labelled crops that a detector learns from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from cellsight.core.arrays import Array, Floats
+from cellsight.core.arrays import Array, Floats, Pixels
 from cellsight.ingest.pictures.crop_sets import LabelledCrop
 
-# A bright spot is the brightest of up to this many pixels, so some lie anywhere.
-_MOST_TRIES = 24
+# The share of windows that are put on a labelled cell, so that dim cells are shown too.
+_ON_A_CELL = 0.15
 
 
 @dataclass(frozen=True)
@@ -25,11 +24,12 @@ class Augmentation:
     aspect_jitter: float
     scale: tuple[float, float]
     window: int
+    cell_side: float
 
 
 def augment(
     rng: Generator, image: Array, boxes: Floats, focus: Floats, how: Augmentation
-) -> tuple[Array, Floats]:
+) -> tuple[Array, Floats, Pixels]:
     """A window of a standardised image that holds ``focus``, and the boxes centred within it."""
     aspect = np.sqrt(np.divide(*rng.uniform(1 - how.aspect_jitter, 1 + how.aspect_jitter, 2)))
     zoom = rng.uniform(*how.scale) * np.array([aspect * rng.choice([-1, 1]), 1 / aspect])
@@ -46,24 +46,26 @@ def augment(
     return window, moved.astype(np.float32)
 
 
-def _any_cell(rng: Generator, crop: LabelledCrop) -> Floats:
-    box = crop.boxes[rng.integers(len(crop.boxes))]
-    centre: Floats = box.reshape(2, 2).mean(axis=0)
-    return centre
+def _any_blob(rng: Generator, pixels: Pixels, cell_side: float) -> Floats:
+    """x and y of a place, drawn as often as it looks like a spot. A wall is a line, and no spot."""
+    step = max(cell_side / 4, 1)
+    small = cv2.resize(pixels, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+    smooth = cv2.GaussianBlur(small.astype(np.float32), (0, 0), 0.7)
+    xx, yy, xy = (cv2.Sobel(smooth, -1, *order) for order in ((2, 0), (0, 2), (1, 1)))
+    # The Hessian's lesser curvature is large only where the light falls off on all sides.
+    roundness = np.abs(xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)
+    running = np.cumsum(np.maximum(roundness, 1e-3) ** 2)
+    y, x = np.unravel_index(np.searchsorted(running, rng.random() * running[-1]), small.shape)
+    return (np.array([x, y]) + 0.5) * step
 
 
-def choose_focus(rng: Generator, crop: LabelledCrop, crops: Sequence[LabelledCrop]) -> Floats:
-    """x and y of one of the crop's cells, of a place where another crop has one, or of a bright spot.
+def choose_focus(rng: Generator, crop: LabelledCrop, cell_side: float) -> Floats:
+    """x and y of something in the crop that is worth a window, where a cell has ``cell_side``.
 
-    The last two show the network its hardest negatives: empty traps, and what glints like a cell.
+    It is mostly chosen by its look. Windows that are chosen by their labels show a cell far more
+    often than the dust that looks just like it, and teach a network that all such dust is a cell.
     """
-    draw = rng.random()
-    if draw < 0.52 and len(crop.boxes):
-        return _any_cell(rng, crop)
-    other = crops[int(rng.integers(len(crops)))]
-    if draw < 0.7 and len(other.boxes):
-        return _any_cell(rng, other)
-    height, width = crop.pixels.shape
-    x, y = rng.integers([width, height], size=(rng.integers(1, _MOST_TRIES), 2)).T
-    brightest = crop.pixels[y, x].argmax()
-    return np.array([x[brightest], y[brightest]], float)
+    if len(crop.boxes) and rng.random() < _ON_A_CELL:
+        centre: Floats = crop.boxes[rng.integers(len(crop.boxes))].reshape(2, 2).mean(axis=0)
+        return centre
+    return _any_blob(rng, crop.pixels, cell_side)

@@ -3,13 +3,14 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from cellsight.core.arrays import Array, Floats
 from cellsight.ingest.pictures.crop_sets import LabelledCrop
 from cellsight.training.checkpoints import Checkpoints, device
 from cellsight.training.detector.crops import Augmentation, augment, choose_focus
@@ -22,13 +23,23 @@ class Epoch:
     batch_size: int
     n_crops: int
     frozen_backbone: bool = False
+    # Whether it shows a window of each crop, which is ten times as fast as showing all of it.
+    in_windows: bool = False
 
 
-def compact_schedule(n_epochs: int, n_crops: int, peak_rate: float) -> list[Epoch]:
-    """The rate falls along a cosine. An epoch shows each crop four times at most, and 3,200 in all."""
+def compact_schedule(
+    n_epochs: int, n_crops: int, peak_rate: float, share_in_windows: float
+) -> list[Epoch]:
+    """The rate falls along a cosine, through epochs of windows and then at least one of whole crops.
+
+    Windows teach what a cell looks like. Only whole crops teach how often such a look is no cell.
+    """
     angles = np.linspace(0, math.pi, n_epochs)
-    rates = peak_rate * (0.51 + 0.49 * np.cos(angles))
-    return [Epoch(float(rate), batch_size=16, n_crops=min(4 * n_crops, 3200)) for rate in rates]
+    rates = (peak_rate * (0.51 + 0.49 * np.cos(angles))).tolist()
+    n_in_windows = min(int(share_in_windows * n_epochs), n_epochs - 1)
+    n_windows = min(4 * n_crops, 3200)
+    in_windows = [Epoch(rate, 16, n_windows, in_windows=True) for rate in rates[:n_in_windows]]
+    return in_windows + [Epoch(rate, 4, min(n_crops, 800)) for rate in rates[n_in_windows:]]
 
 
 def paper_schedule(n_epochs: int, n_crops: int) -> list[Epoch]:
@@ -39,33 +50,63 @@ def paper_schedule(n_epochs: int, n_crops: int) -> list[Epoch]:
     return frozen + thawed
 
 
+def _standardised(crops: Sequence[LabelledCrop]) -> Array:
+    return standardise(torch.from_numpy(np.stack([crop.pixels for crop in crops]))).numpy()
+
+
+def _loss(network: CellDetector, images: Array, boxes: Sequence[Floats]) -> Tensor:
+    on_device = [torch.from_numpy(own).to(device()) for own in boxes]
+    return network.loss(torch.from_numpy(images).to(device()), on_device)
+
+
 def _batch_loss(
-    network: CellDetector,
-    rng: Generator,
-    batch: Sequence[LabelledCrop],
-    crops: Sequence[LabelledCrop],
-    how: Augmentation,
+    network: CellDetector, rng: Generator, batch: Sequence[LabelledCrop], how: Augmentation
 ) -> Tensor:
-    images = standardise(torch.from_numpy(np.stack([crop.pixels for crop in batch]))).numpy()
     shown = [
-        augment(rng, image, crop.boxes, choose_focus(rng, crop, crops), how)
-        for image, crop in zip(images, batch, strict=True)
+        augment(rng, image, crop.boxes, choose_focus(rng, crop, how.cell_side), how)
+        for image, crop in zip(_standardised(batch), batch, strict=True)
     ]
-    windows = torch.from_numpy(np.stack([window for window, _ in shown])).to(device())
-    return network.loss(windows, [torch.from_numpy(boxes).to(device()) for _, boxes in shown])
+    return _loss(network, np.stack([window for window, _ in shown]), [boxes for _, boxes in shown])
 
 
 @torch.no_grad()
-def _validation_loss(network: CellDetector, crops: Sequence[LabelledCrop], window: int) -> float:
+def _validation_loss(network: CellDetector, crops: Sequence[LabelledCrop]) -> float:
     # torchvision gives losses only in training mode, where batch norms must not learn from these.
     for module in network.train().modules():
         if isinstance(module, nn.BatchNorm2d):
             module.eval()
     torch.manual_seed(0)
-    rng = np.random.default_rng(0)
-    plain = Augmentation(aspect_jitter=0, scale=(1, 1), window=window)
-    batches = [crops[i : i + 8] for i in range(0, len(crops), 8)]
-    return float(np.mean([_batch_loss(network, rng, b, crops, plain).item() for b in batches]))
+    losses = []
+    for start in range(0, len(crops), 4):
+        batch = crops[start : start + 4]
+        boxes = [crop.boxes.astype(np.float32) for crop in batch]
+        losses.append(_loss(network, _standardised(batch), boxes).item())
+    return float(np.mean(losses))
+
+
+def _train_epoch(
+    network: CellDetector,
+    optimiser: torch.optim.Optimizer,
+    crops: Sequence[LabelledCrop],
+    epoch: Epoch,
+    how: Augmentation,
+    rng: Generator,
+    *,
+    is_first: bool,
+) -> None:
+    torch.manual_seed(int(rng.integers(2**31)))
+    network.train().rcnn.backbone.requires_grad_(not epoch.frozen_backbone)
+    if not epoch.in_windows:
+        how = replace(how, window=len(crops[0].pixels))
+    order = np.resize(rng.permutation(len(crops)), epoch.n_crops)
+    for step, start in enumerate(range(0, len(order), epoch.batch_size)):
+        warm_up = min((step + 1) / 50, 1) if is_first else 1
+        optimiser.param_groups[0]["lr"] = epoch.learning_rate * warm_up
+        batch = [crops[i] for i in order[start : start + epoch.batch_size]]
+        optimiser.zero_grad()
+        torch.autograd.backward(_batch_loss(network, rng, batch, how))
+        nn.utils.clip_grad_norm_(network.parameters(), 5.0)
+        optimiser.step()
 
 
 def fit_detector(
@@ -92,18 +133,10 @@ def fit_detector(
     for number, epoch in enumerate(schedule):
         if number >= state["epochs"]:
             rng = np.random.default_rng([seed, number])
-            torch.manual_seed(int(rng.integers(2**31)))
-            network.train().rcnn.backbone.requires_grad_(not epoch.frozen_backbone)
-            order = np.resize(rng.permutation(len(training)), epoch.n_crops)
-            for step, start in enumerate(range(0, len(order), epoch.batch_size)):
-                warm_up = min((step + 1) / 50, 1) if number == 0 else 1
-                optimiser.param_groups[0]["lr"] = epoch.learning_rate * warm_up
-                batch = [training[i] for i in order[start : start + epoch.batch_size]]
-                optimiser.zero_grad()
-                torch.autograd.backward(_batch_loss(network, rng, batch, training, augmentation))
-                nn.utils.clip_grad_norm_(network.parameters(), 5.0)
-                optimiser.step()
-            loss = _validation_loss(network, validation, augmentation.window)
+            _train_epoch(
+                network, optimiser, training, epoch, augmentation, rng, is_first=number == 0
+            )
+            loss = math.inf if epoch.in_windows else _validation_loss(network, validation)
             if loss < state["loss"]:
                 state |= {"loss": loss, "best": copy.deepcopy(network.state_dict())}
             state |= {

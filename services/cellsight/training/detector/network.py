@@ -11,9 +11,29 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import MultiScaleRoIAlign, box_iou, roi_align
 
 from cellsight.models.detector.bundle import CELL, CLUMPED_CELL
+from cellsight.training.detector.losses import Cells, anchor_loss, head_loss
 
 # The boxes of two equal cells that just touch overlap by about this much.
 _CLUMP_IOU = 0.05
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How many proposals an image gets in training, and how many anchors and proposals are scored."""
+
+    proposals: int
+    anchors: int
+    rois: int
+
+    def settings(self) -> dict[str, float]:
+        """The same in torchvision's words."""
+        return {
+            "rpn_pre_nms_top_n_train": 8 * self.proposals,
+            "rpn_post_nms_top_n_train": self.proposals,
+            "rpn_batch_size_per_image": self.anchors,
+            "box_batch_size_per_image": self.rois,
+            "box_positive_fraction": 0.5,
+        }
 
 
 @dataclass(frozen=True)
@@ -27,9 +47,8 @@ class Architecture:
     roi_size: int
     head_width: int
     proposals: int
-    training_proposals: int
-    sampled_anchors: int
-    sampled_rois: int
+    # Without it, every anchor and every proposal is scored.
+    sampling: Sampling | None = None
 
 
 ARCHITECTURES = {
@@ -42,9 +61,6 @@ ARCHITECTURES = {
         roi_size=5,
         head_width=96,
         proposals=16,
-        training_proposals=24,
-        sampled_anchors=96,
-        sampled_rois=24,
     ),
     "paper": Architecture(
         classes=(CELL,),
@@ -55,9 +71,7 @@ ARCHITECTURES = {
         roi_size=14,
         head_width=2048,
         proposals=150,
-        training_proposals=300,
-        sampled_anchors=256,
-        sampled_rois=128,
+        sampling=Sampling(proposals=300, anchors=256, rois=128),
     ),
 }
 
@@ -104,7 +118,7 @@ def _decode(reference: Tensor, deltas: Tensor) -> Tensor:
 
 
 class CellDetector(nn.Module):
-    """Trains through torchvision's losses, and predicts a fixed number of boxes a crop."""
+    """A Faster R-CNN that predicts a fixed number of boxes for each crop."""
 
     def __init__(
         self,
@@ -128,16 +142,15 @@ class CellDetector(nn.Module):
         self.rcnn = FasterRCNN(
             backbone,
             rpn_anchor_generator=AnchorGenerator((tuple(anchors),), (shape.aspect_ratios,)),
-            rpn_pre_nms_top_n_train=8 * shape.training_proposals,
-            rpn_post_nms_top_n_train=shape.training_proposals,
             rpn_fg_iou_thresh=shape.anchor_iou,
-            rpn_batch_size_per_image=shape.sampled_anchors,
             box_roi_pool=MultiScaleRoIAlign(["0"], shape.roi_size, 1),
             box_head=head,
             box_predictor=FastRCNNPredictor(shape.head_width, 1 + len(self.classes)),
-            box_batch_size_per_image=shape.sampled_rois,
-            box_positive_fraction=0.5,
+            **(shape.sampling.settings() if shape.sampling else {}),
         )
+        if not shape.sampling:
+            # Nearly every anchor is background, and the first steps needn't be spent on learning so.
+            nn.init.constant_(self.rcnn.rpn.head.cls_logits.bias, -5.0)
 
     def _labels(self, boxes: Tensor) -> Tensor:
         """Each box's class, from 1. The boxes themselves say which cells lie in a clump."""
@@ -154,43 +167,73 @@ class CellDetector(nn.Module):
         ``standardised`` is (n, height, width), and ``boxes`` holds (cells, 4) for each image.
         """
         images = standardised[:, None].contiguous(memory_format=torch.channels_last)
+        features = self.rcnn.backbone(images)
+        labels = [self._labels(own) for own in boxes]
+        if self.shape.sampling:
+            return self._sampled_loss(images, features, boxes, labels)
+        cells = Cells.of(boxes, labels)
+        logits, deltas = self._score_anchors(features)
+        every_anchor = torch.arange(deltas.shape[1], device=deltas.device)
+        anchors = self._anchors(every_anchor, width=logits.shape[3])
+        by_anchor = logits.permute(0, 2, 3, 1).flatten(1)
+        proposing = anchor_loss(by_anchor, deltas, anchors, cells, self.shape.anchor_iou)
+        proposals = self._propose(logits.detach(), deltas.detach()).clamp(0, images.shape[-1])
+        return proposing + head_loss(*self._judge(features, proposals), proposals, cells)
+
+    def _sampled_loss(
+        self, images: Tensor, features: Tensor, boxes: list[Tensor], labels: list[Tensor]
+    ) -> Tensor:
+        """The published loss, on a balanced sample of the anchors and of the proposals."""
         sizes = [(images.shape[2], images.shape[3])] * len(images)
-        targets = [{"boxes": b, "labels": self._labels(b)} for b in boxes]
-        features = {"0": self.rcnn.backbone(images)}
-        proposals, proposal_losses = self.rcnn.rpn(ImageList(images, sizes), features, targets)
-        _, head_losses = self.rcnn.roi_heads(features, proposals, sizes, targets)
+        targets = [{"boxes": b, "labels": own} for b, own in zip(boxes, labels, strict=True)]
+        maps = {"0": features}
+        proposals, proposal_losses = self.rcnn.rpn(ImageList(images, sizes), maps, targets)
+        _, head_losses = self.rcnn.roi_heads(maps, proposals, sizes, targets)
         return torch.stack([*proposal_losses.values(), *head_losses.values()]).sum()
 
     def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
         """Boxes (n, k, 4) and scores (n, k, classes) for uint8 crops, before the last suppression."""
         features = self.rcnn.backbone(standardise(crops)[:, None])
-        proposals = self._propose(features).clamp(0, crops.shape[-1])
-        n, k = proposals.shape[:2]
-        crop_index = torch.arange(n, device=crops.device).float()[:, None, None].expand(n, k, 1)
-        rois = torch.cat([crop_index, proposals], dim=-1).reshape(-1, 5)
-        pooled = roi_align(features, rois, self.shape.roi_size, 1 / self.shape.stride, 1)
-        heads = self.rcnn.roi_heads
-        logits, deltas = heads.box_predictor(heads.box_head(pooled))
-        # Class 0 is the background. Each other class corrects the box as far as it is likely.
-        scores = logits.softmax(-1)[:, 1:].reshape(n, k, len(self.classes))
-        shares = logits[:, 1:].softmax(-1).reshape(n, k, len(self.classes), 1)
-        deltas = (deltas[:, 4:].reshape(n, k, len(self.classes), 4) * shares).sum(dim=2)
-        return _decode(proposals, deltas / deltas.new_tensor(heads.box_coder.weights)), scores
+        proposals = self._propose(*self._score_anchors(features)).clamp(0, crops.shape[-1])
+        logits, deltas = self._judge(features, proposals)
+        return _decode(proposals, deltas), logits.softmax(-1)[..., 1:]
 
-    def _propose(self, features: Tensor) -> Tensor:
-        """The best anchor of each of the best positions.
+    def _score_anchors(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits (n, shapes, height, width), and corrections (n, anchors, 4) position by position."""
+        (logits,), (deltas,) = self.rcnn.rpn.head([features])
+        return logits, deltas.permute(0, 2, 3, 1).reshape(logits.shape[0], -1, 4)
+
+    def _anchors(self, numbers: Tensor, width: int) -> Tensor:
+        """The boxes (..., 4) of the anchors with these numbers, on features of this width."""
+        shapes = self.rcnn.rpn.anchor_generator.cell_anchors[0].to(numbers.device)
+        position = numbers // len(shapes)
+        corner = torch.stack([position % width, position // width] * 2, -1) * self.shape.stride
+        anchors: Tensor = shapes[numbers % len(shapes)] + corner
+        return anchors
+
+    def _propose(self, logits: Tensor, deltas: Tensor) -> Tensor:
+        """The best anchor of each of the best positions, as boxes (n, k, 4).
 
         torchvision suppresses proposals image by image. Preferring local peaks does the same job in
         one batched operation: a bright cell's neighbouring positions can't crowd out a dim cell.
         """
-        (logits,), (deltas,) = self.rcnn.rpn.head([features])
-        n, n_anchors, _, width = logits.shape
-        best, anchor = logits.max(dim=1, keepdim=True)
+        _, n_shapes, _, width = logits.shape
+        best, shape = logits.max(dim=1, keepdim=True)
         is_peak = best >= nn.functional.max_pool2d(best, 3, 1, 1)
         position = (best + 4.0 * is_peak).flatten(1).topk(self.shape.proposals).indices
-        anchor = anchor.flatten(1).gather(1, position)
-        deltas = deltas.permute(0, 2, 3, 1).reshape(n, -1, 4)
-        chosen = (position * n_anchors + anchor)[..., None].expand(-1, -1, 4)
-        corner = torch.stack([position % width, position // width] * 2, -1) * self.shape.stride
-        shapes = self.rcnn.rpn.anchor_generator.cell_anchors[0].to(features.device)
-        return _decode(shapes[anchor] + corner, deltas.gather(1, chosen))
+        chosen = position * n_shapes + shape.flatten(1).gather(1, position)
+        own_deltas = deltas.gather(1, chosen[..., None].expand(-1, -1, 4))
+        return _decode(self._anchors(chosen, width), own_deltas)
+
+    def _judge(self, features: Tensor, proposals: Tensor) -> tuple[Tensor, Tensor]:
+        """Each proposal's logits (n, k, 1 + classes), the background's first, and correction (n, k, 4)."""
+        n, k = proposals.shape[:2]
+        crop_index = torch.arange(n, device=features.device).float()[:, None, None].expand(n, k, 1)
+        rois = torch.cat([crop_index, proposals], dim=-1).reshape(-1, 5)
+        pooled = roi_align(features, rois, self.shape.roi_size, 1 / self.shape.stride, 1)
+        heads = self.rcnn.roi_heads
+        logits, deltas = heads.box_predictor(heads.box_head(pooled))
+        # Each class corrects the box as far as it is likely.
+        shares = logits[:, 1:].detach().softmax(-1).reshape(n, k, len(self.classes), 1)
+        deltas = (deltas[:, 4:].reshape(n, k, len(self.classes), 4) * shares).sum(dim=2)
+        return logits.reshape(n, k, -1), deltas / deltas.new_tensor(heads.box_coder.weights)

@@ -40,6 +40,10 @@ class DetectorRecipe:
     pretrained: bool = True
     start: Detector | None = None
     learning_rate: float | None = None
+    # Of the `compact` preset's epochs. The later ones show whole crops.
+    share_in_windows: float = 0.75
+    # The score above which a box is a cell. The default is the paper's choice.
+    threshold: float = 0.7
     # For the manifest. Set it only once the first network is known to be right where it is sure.
     plain_score: float | None = None
 
@@ -82,13 +86,14 @@ def _design(crops: Sequence[LabelledCrop], recipe: DetectorRecipe) -> _Design:
 
 
 def _augmentation(design: _Design) -> Augmentation:
+    cell_side = float(np.median(design.anchors))
     if design.preset == "paper":
-        return Augmentation(aspect_jitter=0.3, scale=(0.25, 2), window=design.input_size)
+        return Augmentation(0.3, scale=(0.25, 2), window=design.input_size, cell_side=cell_side)
     # Five cells across is more than the network sees of a cell's surroundings.
-    five_cells = 16 * round(max(5 * np.median(design.anchors), 64) / 16)
+    five_cells = 16 * round(max(5 * cell_side, 64) / 16)
     window = min(five_cells, 4 * (design.input_size // 4))
     # Ingest fixes a site's scale, so the compact network needn't spend itself on the paper's range.
-    return Augmentation(aspect_jitter=0.1, scale=(0.88, 1.14), window=window)
+    return Augmentation(0.05, scale=(0.92, 1.08), window=window, cell_side=cell_side)
 
 
 def _schedule(design: _Design, recipe: DetectorRecipe, n_crops: int) -> list[Epoch]:
@@ -96,7 +101,8 @@ def _schedule(design: _Design, recipe: DetectorRecipe, n_crops: int) -> list[Epo
     if design.preset == "paper":
         return paper_schedule(n_epochs, n_crops)
     usual_rate = _RATE_FINE_TUNING if recipe.start else _RATE_FROM_NOTHING
-    return compact_schedule(n_epochs, n_crops, recipe.learning_rate or usual_rate)
+    rate = recipe.learning_rate or usual_rate
+    return compact_schedule(n_epochs, n_crops, rate, recipe.share_in_windows)
 
 
 def _require_trainable(crops: Sequence[LabelledCrop], recipe: DetectorRecipe) -> None:
@@ -168,6 +174,7 @@ def train_detector(
         design,
         recipe.epochs,
         recipe.learning_rate,
+        recipe.share_in_windows,
         recipe.pretrained,
         start and start.digest,
     )
@@ -199,8 +206,7 @@ def train_detector(
         scores={"validation_loss": list(losses)},
         input_size=design.input_size,
         anchors=design.anchors,
-        # The paper's choice.
-        threshold=0.7,
+        threshold=recipe.threshold,
         suppression_iou=0.3 if compact else 0.5,
         plain_score=recipe.plain_score,
     )
