@@ -93,25 +93,24 @@ def test_conflicts_ask_for_review_and_expression_alone_excludes_nothing(chip, pb
         pd.read_csv(chip.counts, index_col=0),
         pd.read_csv(chip.truth, index_col=0)["true_occupancy"],
     )
-    (full,), (none, mixed, large) = (
-        truth.index[truth == "Missing"][:1],
-        truth.index[truth == "Singlet"][:3],
-    )
-    b, monocyte = (
-        pbmc.X[(pbmc.obs["label"] == kind).to_numpy()][1].toarray()[0].astype(int)
+    full = truth.index[truth == "Missing"][0]
+    none, large, *mixed = truth.index[truth == "Singlet"][:10]
+    bs, monocytes = (
+        pbmc.X[(pbmc.obs["label"] == kind).to_numpy()][:8].toarray().astype(int)
         for kind in ("CD19+ B", "CD14+ Monocyte")
     )
-    # As small as one cell, so that only its markers give it away.
-    both = np.random.default_rng(0).binomial(b + monocyte, 0.5)
-    table.loc[full], table.loc[none], table.loc[mixed], table.loc[large] = b, 0, both, 5 * b
+    # As small as one cell, so that only their markers give them away, which they do for about half.
+    table.loc[mixed] = np.random.default_rng(0).binomial(bs + monocytes, 0.5)
+    table.loc[full], table.loc[none], table.loc[large] = bs[1], 0, 5 * bs[1]
     table.to_csv(tmp_path / "s.csv")
     options = chip.options | {"counts": tmp_path / "s.csv", "annotator": "pbmc"} | QUICK
     cells = cellsight.run(out=tmp_path / "a", **options).cells().set_index("cell_id")
     assert "Missing with a full library" in cells.loc[full, "needs_review"]
     assert cells.loc[full, "image_call"] == "Missing"
     assert "a cell with no library" in cells.loc[none, "needs_review"]
-    assert "two types' markers" in cells.loc[mixed, "needs_review"]
-    assert cells["needs_review"].str.contains("two types").sum() <= 4
+    is_flagged = cells["needs_review"].str.contains("two types' markers", na=False)
+    assert is_flagged[mixed].sum() >= 3
+    assert is_flagged.drop(mixed).sum() <= 3
     alone = (
         cellsight.run(out=tmp_path / "b", **options | {"image": None}).cells().set_index("cell_id")
     )
