@@ -83,7 +83,7 @@ def test_a_read_only_folder_gets_a_message(cli):
             path.chmod(0o555)
         for name in ("old", "new"):
             with without_privileges():
-                ended = cli(*run, folder / name)
+                ended = cli(*run, folder / name, "--min-genes", 5)
             assert (ended.code, "Permission denied" in ended.errors[0]) == (2, True)
 
 

@@ -152,7 +152,9 @@ def test_cells_seen_are_the_pictures_evidence(counted, tmp_path):
 def test_a_table_of_cells_seen_that_is_upside_down_excludes_nothing(counted, tmp_path):
     counts, n_cells = counted
     result = run_with_cells_seen(counts, n_cells[::-1].ravel(), tmp_path)
-    assert "cells_seen looks flipped top to bottom" in result.record["warnings"][0]
+    assert any(
+        "cells_seen looks flipped top to bottom" in text for text in result.record["warnings"]
+    )
     assert (result.cells()["qc"][n_cells.ravel() == 1] == "pass").all()
 
 

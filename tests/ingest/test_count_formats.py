@@ -165,14 +165,17 @@ def test_each_format_reads_as_the_same_counts(form, pbmc, tmp_path, monkeypatch)
 
 @pytest.fixture(scope="module")
 def pbmc3k(data):
-    """Without the few expressed genes whose symbol of 2013 is another gene's today."""
+    """Without the few expressed genes whose symbol of 2013 is another gene's, then or today."""
     cells = anndata.read_h5ad(data / "counts/pbmc3k.h5ad")
     genes = gene_table(list(cells.var_names))
     by_symbol = identify(genes).numbers
     by_id = identify(genes.assign(id=list(cells.var["gene_ids"]))).numbers
     has_passed_on = (by_symbol >= 0) & (by_symbol != by_id) & (cells.X.getnnz(axis=0) > 0)
     assert has_passed_on.sum() < 100
-    cells = cells[:, ~has_passed_on].copy()
+    # Only its id tells that NDUFB8-1 is the gene, and NDUFB8 a read-through.
+    is_second = cells.var_names.isin(cells.var_names + "-1") & (cells.X.getnnz(axis=0) > 0)
+    assert is_second.sum() < 50
+    cells = cells[:, ~has_passed_on & ~is_second].copy()
     return cells, list(cellsight.annotate(cells, annotator="pbmc")["best_guess"])
 
 

@@ -153,10 +153,12 @@ def test_a_shallow_sample_is_judged_by_its_own_cells(tmp_path, column):
     # Suffixes would part the samples as lanes, whatever the column says.
     merged.obs_names = make_barcodes(240)
     merged.obs[column] = ["deep"] * 200 + ["shallow"] * 40
-    cells = run(tmp_path, merged, batch_key="lane" * (column == "lane")).cells()
+    # With types, small cells of a known type would pass in any case.
+    cells = run(tmp_path, merged, batch_key="lane" * (column == "lane"), annotator="none").cells()
     assert not cells["qc"].str.contains("low_genes").any()
     del merged.obs[column]
-    assert run(tmp_path, merged).cells()["qc"].str.contains("low_genes").sum() > 30
+    together = run(tmp_path, merged, annotator="none").cells()
+    assert together["qc"].str.contains("low_genes").sum() > 30
 
 
 def test_no_mitochondrial_limit_is_claimed_without_such_genes(tmp_path):

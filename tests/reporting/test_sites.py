@@ -481,4 +481,4 @@ def test_reviews_stay_with_their_picture(cli, visit, chip, tmp_path):
 
 def test_a_later_review_format_is_refused():
     with pytest.raises(InputError, match="format_version"):
-        parse_reviews("r.json", b'{"format_version": 3}')
+        parse_reviews("r.json", b'{"format_version": 4}')
