@@ -56,7 +56,7 @@ def _any_blob(rng: Generator, pixels: Pixels, cell_side: float) -> Floats:
     roundness = np.abs(xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)
     running = np.cumsum(np.maximum(roundness, 1e-3) ** 2)
     y, x = np.unravel_index(np.searchsorted(running, rng.random() * running[-1]), small.shape)
-    return np.array([x + 0.5, y + 0.5]) * step
+    return np.array([(x + 0.5) * step, (y + 0.5) * step])
 
 
 def choose_focus(rng: Generator, crop: LabelledCrop, cell_side: float) -> Floats:
