@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from cellsight.analysis.pseudobulk import Sums
+from cellsight.analysis.pseudobulk import Sums, summing
 from cellsight.core.arrays import Array, Bools, Floats
 from cellsight.models.annotator.protocol import UNKNOWN
 
@@ -69,13 +70,19 @@ class Ambient:
         is_telling = np.isfinite(self.shares) | (self.globin_shares >= 0.01)
         return np.where(is_telling, np.fmax(self.shares, self.globin_shares), np.nan)
 
-    def expected(self, sums: Sums, groups: Array) -> Floats:
-        """Give the counts (groups, genes) that the soup adds to some ``groups`` of ``sums``."""
+    def expected(self, sums: Sums, groups: Array, into_units: sparse.csr_array) -> Floats:
+        """Give the counts (units, genes) that the soup adds to some ``groups`` of ``sums``.
+
+        ``into_units`` (units, groups) sums those groups.
+        """
         parts = sums.groups["part"].to_numpy()[groups]
-        totals = sums.groups["counts"].to_numpy()[groups]
-        expected = (self.group_shares[groups] * totals)[:, None] * self.soups[parts]
-        is_foreign = ~self.makes_globin[groups, None] & self.is_globin
-        return np.where(is_foreign, sums.counts[groups], expected)
+        of_soup = self.group_shares[groups] * sums.groups["counts"].to_numpy()[groups]
+        expected: Floats = into_units @ summing(parts, sums.n_parts, of_soup).T @ self.soups
+        in_red_cells = of_soup[:, None] * self.soups[:, self.is_globin][parts]
+        in_others = sums.counts[groups][:, self.is_globin].toarray()
+        globins = np.where(self.makes_globin[groups, None], in_red_cells, in_others)
+        expected[:, self.is_globin] = into_units @ globins
+        return expected
 
 
 def _lineage_shares(own: Floats, soups: Floats) -> tuple[Floats, Floats]:

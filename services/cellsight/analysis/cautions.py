@@ -125,6 +125,6 @@ def find_cautions(
     else:
         takes_part = units["condition"].notna().to_numpy()
         codes, index = pd.MultiIndex.from_frame(units[takes_part]).factorize()
-        counts = sum_rows(sums.counts[takes_part], codes, len(index))
+        counts = sum_rows(sums.counts[np.flatnonzero(takes_part)], codes, len(index))
         sexes = pd.Series(inferred_sex(counts, expression.genes), index.set_names(UNIT))
     return [*cautions, *_sex(design, sexes)]

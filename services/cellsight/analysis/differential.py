@@ -17,7 +17,7 @@ from cellsight.analysis.explained import (
     by_one_replicate,
 )
 from cellsight.analysis.expression import Expression
-from cellsight.analysis.pseudobulk import equal_mix_factors, sum_rows
+from cellsight.analysis.pseudobulk import equal_mix_factors, sum_rows, summing
 from cellsight.analysis.statistics import adjusted
 from cellsight.core.arrays import Array, Bools, Floats
 from cellsight.runs.artifacts.gene_counts import gene_counts
@@ -111,18 +111,20 @@ def _sum_units(
     groups = groups[(groups["unit"] >= 0) & (groups["column"] >= 0)]
     rows = groups.index.to_numpy()
     unit_of_group = groups["unit"].to_numpy()
-    factors = np.ones((len(groups), 1))
+    factors = np.ones(len(groups))
     if weighted:
         totals = groups.pivot_table("counts", "unit", "column", "sum").to_numpy()
-        factors[:, 0] = equal_mix_factors(totals)[unit_of_group, groups["column"]]
-    counts = sum_rows(factors * sums.counts[rows], unit_of_group, len(index))
-    variances = sum_rows(np.square(factors) * sums.variances[rows], unit_of_group, len(index))
-    ambient = sum_rows(factors * expression.ambient.expected(sums, rows), unit_of_group, len(index))
+        factors = equal_mix_factors(totals)[unit_of_group, groups["column"]]
+    counts = sum_rows(sums.counts[rows], unit_of_group, len(index), factors)
+    variances = sum_rows(sums.variances[rows], unit_of_group, len(index), np.square(factors))
+    ambient = expression.ambient.expected(sums, rows, summing(unit_of_group, len(index), factors))
     if weighted:
         # Rounding to the nearest would lose the single counts of a population that was scaled down.
-        counts = np.floor(counts + np.random.default_rng(0).random(counts.shape))
+        counts += np.random.default_rng(0).random(counts.shape)
+        np.floor(counts, out=counts)
+    np.round(counts, out=counts)
     return _Units(
-        index, in_group, sizes.loc[index].sum(axis=1).to_numpy(), counts.round(), variances, ambient
+        index, in_group, sizes.loc[index].sum(axis=1).to_numpy(), counts, variances, ambient
     )
 
 
@@ -140,7 +142,7 @@ def _between_cells(
         for side in (contrast.design.group, contrast.design.against)
     )
     rows = np.concatenate([group, against])
-    counts = gene_counts(expression.counts, rows).toarray()
+    counts = gene_counts(expression.counts, rows)[:, expression.detected].toarray()
     return deseq(counts, two_groups(np.isin(rows, group)), floor=SINGLE_CELL_FLOOR)
 
 

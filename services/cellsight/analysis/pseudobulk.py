@@ -7,19 +7,25 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from cellsight.core.arrays import Bools, Floats, Ints
-from cellsight.numerics.sparse_rows import add_by_group, squared
+from cellsight.numerics.sparse_rows import squared
 from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.artifacts.gene_counts import gene_chunks
 
 
-def sum_rows(values: Floats, groups: Ints, n_groups: int) -> Floats:
+def summing(groups: Ints, n_groups: int, weights: Floats | None = None) -> sparse.csr_array:
+    """Give the matrix (groups, rows) that sums rows within ``groups`` (rows,), each times its weight."""
+    weights = np.ones(len(groups)) if weights is None else weights
+    return sparse.csr_array((weights, (groups, np.arange(len(groups)))), (n_groups, len(groups)))
+
+
+def sum_rows(
+    values: sparse.csr_array, groups: Ints, n_groups: int, weights: Floats | None = None
+) -> Floats:
     """Sum the rows of ``values`` (rows, genes) within ``groups`` (rows,): (groups, genes)."""
-    sums = np.zeros((n_groups, values.shape[1]))
-    for row, group in zip(values, groups, strict=True):
-        sums[group] += row
-    return sums
+    return np.asarray((summing(groups, n_groups, weights) @ values).toarray())
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,8 @@ class Sums:
     """
 
     groups: pd.DataFrame
-    counts: Floats
-    variances: Floats
+    counts: sparse.csr_array
+    variances: sparse.csr_array
 
     @property
     def n_parts(self) -> int:
@@ -41,7 +47,7 @@ class Sums:
 
     def by_part(self, among: Bools | None = None) -> Floats:
         """Sum all groups, or those marked in ``among`` (groups,), within each part: (parts, genes)."""
-        rows = slice(None) if among is None else among
+        rows = slice(None) if among is None else np.flatnonzero(among)
         return sum_rows(self.counts[rows], self.groups["part"].to_numpy()[rows], self.n_parts)
 
 
@@ -53,17 +59,17 @@ def sum_counts(counts: StoredCounts, cells: pd.DataFrame) -> Sums:
         sample=("sample", "first"), cells=("row", "size"), first_cell=("row", "first")
     )
     group_of_cell = grouped.ngroup().to_numpy()
-    # Whole numbers are exact in single precision up to 16 million counts of one gene in one group.
-    sums = np.zeros((len(groups), counts.genes["is_gene"].sum()), np.float32)
-    squares = np.zeros_like(sums)
+    # They are sparse, since hundreds of small samples give thousands of groups.
+    sums = squares = sparse.csr_array((len(groups), counts.genes["is_gene"].sum()))
     for place, piece in gene_chunks(counts, cells["matrix_row"].to_numpy()):
-        add_by_group(sums, piece, group_of_cell[place])
-        add_by_group(squares, squared(piece), group_of_cell[place])
+        into_groups = summing(group_of_cell[place], len(groups))
+        sums = sums + into_groups @ piece
+        squares = squares + into_groups @ squared(piece)
 
-    totals = sums.sum(axis=1, dtype=float)
+    totals = sums.sum(axis=1)
     # What comes of the cells' sizes alone is normalised away, and counting is the least noise.
     of_sizes = grouped["squared_size"].sum().to_numpy() / np.square(np.maximum(totals, 1))
-    variances = np.maximum(squares - np.square(sums) * of_sizes[:, None].astype(np.float32), sums)
+    variances = (squares - sparse.diags_array(of_sizes) @ squared(sums)).maximum(sums)
     return Sums(groups.reset_index().assign(counts=totals), sums, variances)
 
 

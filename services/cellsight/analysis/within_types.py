@@ -70,7 +70,7 @@ def compare_within_types(
     if not tables:
         return WithinTypes(not_compared=not_compared)
     features = expression.counts.genes
-    ids = features.loc[features["is_gene"], "id"].to_numpy()
+    ids = features.loc[features["is_gene"], "id"].to_numpy()[expression.detected]
     pseudobulk = Pseudobulk(
         pd.concat(units, ignore_index=True),
         pd.DataFrame({"gene": expression.genes, "gene_ids": ids}),

@@ -1,5 +1,6 @@
 """What runs in an executor's child process. Only the child imports it, and with it a stage's libraries."""
 
+import multiprocessing
 import traceback
 from contextlib import suppress
 from importlib import import_module
@@ -66,6 +67,8 @@ def _answer(runtime: Runtime, prefix: str, task: bytes) -> bytes | Exception:
 
 def answer_tasks(pipe: Any, settings: ClusterSettings, stage: str, scratch: Path) -> None:
     """Do each task that comes down the pipe, until the service closes it."""
+    # Blosc makes a lock. Under "spawn" that is a named one, whose leak at a kill is logged as plain text.
+    multiprocessing.set_start_method("fork", force=True)
     for module in (f"{stage}.stage", *_LOADED_AHEAD.get(stage, ())):
         import_module(f"cellsight.{module}")
     runtime = _runtime(settings, stage, scratch)
