@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cellsight.client import require_success
-from cellsight.cluster.gateway import reviews
+from cellsight.cluster.gateway import reviews, studies
 from cellsight.cluster.runs import RunId, Runs
 from cellsight.core.progress import Silent
 from cellsight.embedded.batches import run_samplesheet
@@ -133,3 +133,15 @@ def test_two_hashed_lanes_give_one_study_embedded_submitted_and_from_the_inbox(
     for name in (*(f"{table}.csv" for table in tables), "pseudobulk.h5ad"):
         here, *there = (tmp_path / way / "group-pool" / name for way in ("run", "submit", "inbox"))
         assert [path.read_bytes() == here.read_bytes() for path in there] == [True, True], name
+
+
+def test_a_study_that_is_cancelled_as_it_starts_stays_cancelled(mode, tmp_path):
+    table = types_table(tmp_path / "types.csv", {cells_in(mode.results("ctrl")).index[0]: "NK"})
+    runs = Runs(settings_of(mode.stack), bucket_of(mode.stack), None)
+    with frozen(mode.stack, "expression"):
+        mode.client.apply_review(mode.ids["ctrl"], table.read_bytes(), "Lin")
+        waiting = runs.load(RunId("alpha", mode.ids["group-pair"]))
+        mode.client.cancel(mode.ids["group-pair"])
+    mode.succeed("ctrl")
+    assert not studies.start_study(runs, waiting)
+    assert ended(mode.client, mode.ids["group-pair"]).state == api.STATE_CANCELLED

@@ -63,6 +63,11 @@ def _as_member(runs: Runs, study_name: str, run: RunId) -> Member:
     return as_member(manifest, stored_reviews(runs.store, manifest.spec))
 
 
+def _was_cancelled(runs: Runs, waiting: RunState) -> bool:
+    end = runs.store.read(waiting.run.state(waiting.number, "end")) or b""
+    return api.Status.FromString(end).state == api.STATE_CANCELLED
+
+
 def start_study(runs: Runs, study: RunState) -> bool:
     """Give a waiting study its members' results, if they have all ended. Returns whether it starts."""
     for run in members_of(study):
@@ -80,7 +85,12 @@ def start_study(runs: Runs, study: RunState) -> bool:
     except InputError as error:
         runs.finish(study, failure(error))
         return False
-    return runs.next_epoch(study, study.epoch, spec)
+    if _was_cancelled(runs, study) or not runs.next_epoch(study, study.epoch, spec):
+        return False
+    # A cancellation writes its end and then looks for a later epoch, so one of the two sees the other.
+    if _was_cancelled(runs, study) and (started := runs.load(study.run)):
+        runs.finish(started, api.Status(state=api.STATE_CANCELLED))
+    return True
 
 
 def _refresh(runs: Runs, study: RunId) -> None:

@@ -217,6 +217,9 @@ class Submissions:
             self._store.create(state.run.state(state.number, "end"), end.SerializeToString())
             with suppress(OutageError):
                 self._runs.finish(state, end)
+            if state.waits_for_members and self.find(lab, run_id).number > state.number:
+                # The study was started just then.
+                return self.cancel(lab, run_id)
         return self.find(lab, run_id)
 
     def review(self, lab: str, request: api.ApplyReviewRequest) -> list[str]:
