@@ -9,7 +9,6 @@ import anndata
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from tests.expression.hashed_lanes import barcodes, tag_counts
 
 from benchmarks.annotation_peers import HERE, PEERS_PYTHON
 from benchmarks.common import (
@@ -24,6 +23,7 @@ from benchmarks.common import (
     target,
 )
 from tests.count_files import write_h5
+from tests.expression.hashed_lanes import barcodes, tag_counts
 
 COMPARE = "--compare", "condition"
 

@@ -17,14 +17,14 @@ import anndata
 import cv2
 import numpy as np
 import pandas as pd
+from scipy import sparse
+
+import cellsight
 from cellsight.bundles.annotator import open_annotator
 from cellsight.bundles.detector import open_detector
 from cellsight.chip.sites import Site
 from cellsight.runtime.progress import Silent
 from cellsight.simulation.chip import Shot, render_chip
-from scipy import sparse
-
-import cellsight
 
 HERE = Path(__file__).parent
 INPUTS = Path("inputs")
@@ -156,9 +156,8 @@ def folders():
 
 def bucket():
     """Runs in every state, on real servers. The bundles are left out: they lie beside this file."""
-    from cellsight.gateway.labs import new_token
-
     from cellsight.client import Client
+    from cellsight.gateway.labs import new_token
     from cellsight.v1.gateway_pb2 import SubmitRunRequest
     from infra.local.processes import until
     from infra.local.stack import Stack

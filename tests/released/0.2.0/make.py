@@ -222,11 +222,10 @@ def folders():
 
 def bucket():
     """Runs in every state, on real servers. The bundles are left out: they lie beside this file."""
-    from cellsight.runs.sheet_requests import submit_sheet
-
     from cellsight.client import Client
     from cellsight.cluster.gateway.labs import new_token
     from cellsight.runs.samplesheet import read_local_sheet
+    from cellsight.runs.sheet_requests import submit_sheet
     from cellsight.v1.gateway_pb2 import STATE_FAILED, STATE_SUCCEEDED
     from infra.local.processes import until
     from infra.local.stack import Stack
