@@ -173,9 +173,10 @@ def pbmc3k(data):
     has_passed_on = (by_symbol >= 0) & (by_symbol != by_id) & (cells.X.getnnz(axis=0) > 0)
     assert has_passed_on.sum() < 100
     # Only its id tells that NDUFB8-1 is the gene, and NDUFB8 a read-through.
-    is_second = cells.var_names.isin(cells.var_names + "-1") & (cells.X.getnnz(axis=0) > 0)
-    assert is_second.sum() < 50
-    cells = cells[:, ~has_passed_on & ~is_second].copy()
+    names = cells.var_names
+    is_repeated = names.isin(names + "-1") | (names + "-1").isin(names)
+    assert is_repeated.sum() < 250
+    cells = cells[:, ~has_passed_on & ~is_repeated].copy()
     return cells, list(cellsight.annotate(cells, annotator="pbmc")["best_guess"])
 
 
