@@ -6,7 +6,7 @@ import pytest
 
 from cellsight.client import require_success
 from cellsight.cluster.gateway import reviews, studies
-from cellsight.cluster.runs import RunId, Runs
+from cellsight.cluster.runs import QUEUED, RunId, Runs
 from cellsight.core.progress import Silent
 from cellsight.embedded.batches import run_samplesheet
 from cellsight.v1 import gateway_pb2 as api
@@ -145,3 +145,13 @@ def test_a_study_that_is_cancelled_as_it_starts_stays_cancelled(mode, tmp_path):
     mode.succeed("ctrl")
     assert not studies.start_study(runs, waiting)
     assert ended(mode.client, mode.ids["group-pair"]).state == api.STATE_CANCELLED
+
+
+def test_a_waiting_study_starts_though_a_rival_for_its_epoch_has_queued_it(mode):
+    mode.succeed("group-pair")
+    runs = Runs(settings_of(mode.stack), bucket_of(mode.stack), None)
+    study = runs.load(RunId("alpha", mode.ids["group-pair"]))
+    # The rival, which would have started the study, has got as far as its first marker.
+    runs.store.write(study.run.marker(QUEUED, study.number + 1), b"")
+    mode.extend("ctrl", max_genes=5000)
+    mode.succeed("group-pair")

@@ -60,13 +60,18 @@ class Admission:
         queued = set(self._runs.marked(QUEUED))
         # Large runs take other lanes and last far longer, so they have a queue of their own.
         by_size: dict[bool, list[EpochId]] = {False: [], True: []}
+        positions: dict[EpochId, int] = {}
         # Ids count down with time.
         for marked in sorted(active, key=lambda marked: marked.run.id, reverse=True):
             with contained("admission", run_id=marked.run.id):
                 epoch = self._runs.epoch(*marked)
-                if epoch is not None and not waits_for_members(epoch):
+                if epoch is None:
+                    continue
+                if not waits_for_members(epoch):
                     by_size[is_large(epoch.spec, self._settings.large_bytes)].append(marked)
-        positions: dict[EpochId, int] = {}
+                elif marked in queued:
+                    # A rival for this epoch's number queued it, and lost. A waiting study needs no turn.
+                    positions[marked] = 0
         for epochs in by_size.values():
             waiting = [epoch for epoch in epochs if epoch in queued]
             running = Counter(epoch.run.lab for epoch in epochs if epoch not in queued)
