@@ -106,6 +106,17 @@ def test_gene_images_are_not_needed_once_they_are_classified():
     assert not plan_run(full_spec(), {key: done[key] for key in done.keys() - spent}.get).ready
 
 
+def test_the_shards_evidence_is_made_again_only_for_another_quota():
+    spec = full_spec()
+    done = {key: pb.Done(outputs=pb.Artifacts(key=key), shards=3) for key in finish(spec)}
+    whole = plan_run(spec, done.get)
+    assert [key.partition("-")[0] for key in whole.dispensable] == ["classify_cells"] * 3
+    kept = {key: done[key] for key in done.keys() - whole.spent - whole.dispensable}
+    assert plan_run(spec, kept.get).done.keys() == done.keys()
+    spec.options = '{"unknown_quota": 0.01}'
+    assert {task.key for task in plan_run(spec, kept.get).ready} == whole.spent
+
+
 def test_a_new_version_of_one_kind_of_task_redoes_only_what_follows_from_it(monkeypatch):
     before = finish(full_spec())
     monkeypatch.setitem(KINDS, "join_labels", KINDS["join_labels"]._replace(version=99))

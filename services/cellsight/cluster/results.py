@@ -49,7 +49,7 @@ def record_success(store: Store, prefix: str, number: int, plan: Plan) -> None:
     manifest = manifest_of(plan, results_so_far(store, plan))
     store.create(_key(prefix, number, MANIFEST), dump_manifest(manifest))
     remove_dead_attempts(store, prefix, plan.done)
-    for key in plan.spent:
+    for key in plan.spent | plan.dispensable:
         forget_task(store, prefix, key)
 
 

@@ -51,6 +51,8 @@ class Plan:
     done: dict[str, pb.Done] = field(default_factory=dict)
     # The done tasks whose outputs no other task will read again.
     spent: set[str] = field(default_factory=set)
+    # Those whose outputs only another `--unknown-quota` would read, and no download or review.
+    dispensable: set[str] = field(default_factory=set)
     # Tasks of each kind, counting shards whose turn hasn't come.
     totals: Counter[str] = field(default_factory=Counter)
     # Each of these is set once the run has got that far. The spec has gained its inputs' subjects.
@@ -131,31 +133,52 @@ class _Planner:
         merge = {"columns": self.outputs(shards), **self.given("cells_per_shard")}
         return {"counts": self.need(merge_columns=merge)}
 
+    def promised(self, **kind: Any) -> pb.Artifacts:
+        """What a task will leave, as far as the key of a later task depends on it."""
+        return pb.Artifacts(key=self.task(**kind).key)
+
+    def pass_over(self, outputs: pb.Artifacts, into: set[str]) -> None:
+        """Count a task as done, since the one that reads its outputs is."""
+        self.plan.totals[kind_of_key(outputs.key)] += 1
+        self.plan.done[outputs.key] = self._find_done(outputs.key) or pb.Done(outputs=outputs)
+        into.add(outputs.key)
+
     def classified(self, draw: dict[str, Any]) -> pb.Done | None:
         """One shard's evidence. Once that is there, its gene images needn't be."""
         model = self.given("annotator")
-        images = pb.Artifacts(key=self.task(draw_cells=draw).key)
-        if self._find_done(self.task(classify_cells=model | {"images": images}).key):
-            self.plan.totals["draw_cells"] += 1
-            self.plan.done[images.key] = self._find_done(images.key) or pb.Done(outputs=images)
-            self.plan.spent.add(images.key)
+        images = self.promised(draw_cells=draw)
+        if self._find_done(self.promised(classify_cells=model | {"images": images}).key):
+            self.pass_over(images, self.plan.spent)
         elif drawn := self.offer(draw_cells=draw):
             images = drawn.outputs
         else:
             return None
         return self.offer(classify_cells=model | {"images": images})
 
-    def labels(self, counts: pb.Done, cells: pb.Done) -> dict[str, pb.Done]:
+    def joined(self, plan: pb.Artifacts, draws: list[dict[str, Any]]) -> pb.Done:
+        """All shards' labels. Once those are there, the shards' evidence needn't be."""
         model = self.given("annotator")
+        images = [self.promised(draw_cells=draw) for draw in draws]
+        evidence = [self.promised(classify_cells=model | {"images": own}) for own in images]
+        join = model | {"plan": plan}
+        if self._find_done(self.promised(join_labels=join | {"shards": evidence}).key):
+            for own_images, own_evidence in zip(images, evidence, strict=True):
+                self.pass_over(own_images, self.plan.spent)
+                self.pass_over(own_evidence, self.plan.dispensable)
+        else:
+            shards = [self.classified(draw) for draw in draws]
+            self.plan.totals["classify_cells"] = len(draws)
+            evidence = self.outputs(shards)
+        return self.need(join_labels=join | {"shards": evidence})
+
+    def labels(self, counts: pb.Done, cells: pb.Done) -> dict[str, pb.Done]:
         fit = self.given("annotator", "annotator_is_default")
         plan = self.need(fit_correction=fit | {"counts": counts.outputs, "cells": cells.outputs})
         if not plan.shards:
             return {"plan": plan}
-        draw = model | {"counts": counts.outputs, "plan": plan.outputs}
-        shards = [self.classified(draw | {"shard": i}) for i in range(counts.shards)]
-        self.plan.totals["classify_cells"] = counts.shards
-        join = {"plan": plan.outputs, "shards": self.outputs(shards)}
-        return {"plan": plan, "labels": self.need(join_labels=join | model)}
+        draw = self.given("annotator") | {"counts": counts.outputs, "plan": plan.outputs}
+        draws = [draw | {"shard": i} for i in range(counts.shards)]
+        return {"plan": plan, "labels": self.joined(plan.outputs, draws)}
 
     def sample(self) -> pb.RunOutputs:
         made: dict[str, pb.Done] = {}

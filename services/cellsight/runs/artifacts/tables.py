@@ -25,7 +25,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
             arrays[f"values{i}"] = column.to_numpy()
         else:
             codes, texts = pd.factorize(column)
-            arrays[f"values{i}"] = codes.astype(np.int32)
+            arrays[f"values{i}"] = codes.astype(np.min_scalar_type(-len(texts) - 1))
             arrays[f"texts{i}"] = _as_bytes([*map(str, texts.tolist()), ""])
     with path.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
