@@ -39,7 +39,7 @@ def _run_sample(options: Mapping[str, Any], out: Path, progress: Progress) -> Ru
         if parsed.counts:
             for module in _NEEDED_FOR_COUNTS:
                 import_module(f"cellsight.{module}")
-    return run_spec(pinning.result(), out, progress)
+    return run_spec(pinning.result(), out, progress, parsed.sample)
 
 
 def _run_sheet(sheet: Path, options: Mapping[str, Any], out: Path, progress: Progress) -> RunResult:

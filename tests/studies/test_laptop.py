@@ -151,3 +151,10 @@ def test_a_tools_numbered_donors_of_two_lanes_stay_apart(tmp_path):
     run_samplesheet(tmp_path / "sheet.csv", options, tmp_path / "out", Silent())
     samples = cells_in(tmp_path / "out/group-pair")["sample"]
     assert sorted(samples.value_counts()) == [20, 20, 25, 25]
+
+
+def test_a_sample_that_is_run_alone_cannot_take_another_name(mode):
+    before = snapshot(mode.out)
+    with pytest.raises(cellsight.InputError, match="would rename the sample sheet's ctrl"):
+        mode.extend("ctrl", sample="other")
+    assert snapshot(mode.out) == before

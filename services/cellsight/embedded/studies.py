@@ -174,21 +174,24 @@ def sheet_around(part: Path) -> Iterator[SheetFolder | None]:
         yield SheetFolder(root, read_listing(root) or listing)
 
 
-def _keep_place(spec: RunSpec, out: Path) -> None:
+def _keep_place(spec: RunSpec, out: Path, given_name: str) -> None:
     """A sample that is run again by itself still has the columns and the place that its sheet gave it."""
     if earlier := _manifest_in(out):
+        if given_name not in ("", earlier.spec.sample):
+            cause = f"would rename the sample sheet's {earlier.spec.sample}"
+            raise InputError(f"--sample {given_name}", cause, "Rename it in the sheet")
         spec.sheet.CopyFrom(earlier.spec.sheet)
         spec.sample = earlier.spec.sample
         spec.attributes.update(earlier.spec.attributes)
 
 
-def run_spec(spec: RunSpec, out: Path, progress: Progress) -> RunResult:
-    """Run into ``out``, and refresh the studies that it is a member of."""
+def run_spec(spec: RunSpec, out: Path, progress: Progress, given_name: str = "") -> RunResult:
+    """Run into ``out``, and refresh the studies that it is a member of. ``given_name`` is `--sample`."""
     out = out.expanduser().absolute()
     with sheet_around(out.resolve()) as sheet:
         if sheet is None:
             return run_alone(spec, out, progress)
-        _keep_place(spec, out)
+        _keep_place(spec, out, given_name)
         result = run_alone(spec, out, progress)
         for part in sheet.listing.samples:
             if part.folder == out.resolve().name:
