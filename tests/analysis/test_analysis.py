@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.metrics import adjusted_rand_score
 
 import cellsight
 from cellsight.analysis import cell_map, steps
+from cellsight.analysis.statistics import adjusted_p_of
 from cellsight.numerics.neighbours import nearest
 from cellsight.reporting import stage
 from tests.samples import saved
@@ -165,3 +166,13 @@ def test_evaluate_shows_what_removal_gains(cli, pbmc, tmp_path):
         "true_negative_rate": 1,
     }
     assert scores["without_removal"]["leiden_clusters"]["recall"] < 1
+
+
+@pytest.mark.parametrize("shift", [0, 3, 10, 60])
+def test_markers_are_adjusted_as_if_every_gene_had_its_p_value(shift):
+    rng = np.random.default_rng(shift)
+    t = rng.normal(0, 2, 5000) + shift * rng.choice([-1, 0, 1], 5000, p=[0.02, 0.97, 0.01])
+    freedom = rng.uniform(2, 400, 5000)
+    chosen = np.argsort(-t)[:25]
+    expected = stats.false_discovery_control(2 * stats.t.sf(np.abs(t), freedom))[chosen]
+    np.testing.assert_allclose(adjusted_p_of(chosen, t, freedom), expected, rtol=1e-9)

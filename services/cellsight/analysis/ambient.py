@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cellsight.analysis.pseudobulk import Sums, summing
+from cellsight.analysis.pseudobulk import Sums
 from cellsight.core.arrays import Array, Bools, Floats
 from cellsight.models.annotator.protocol import UNKNOWN
+from cellsight.numerics.sparse_rows import summing
 
 # A lineage's foreign genes are the ones that it has least of, among the soup's commonest.
 _COMMON_GENES = 400

@@ -5,7 +5,7 @@ Arrays keep PyDESeq2's names and shapes: ``counts`` and ``mu`` are (units, genes
 ``design_matrix`` is (units, terms).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pydeseq2.default_inference import DefaultInference
 from scipy import special
 
 from cellsight.core.arrays import Bools, Floats
+from cellsight.core.threads import side_by_side
 
 # PyDESeq2's own.
 _RIDGE = 1e-6
@@ -20,14 +21,22 @@ _RIDGE = 1e-6
 _MOST_ITERATIONS = 40
 _COEFFICIENT_TOLERANCE = 1e-4
 _LOG_DISPERSION_TOLERANCE = 0.02
-_VALUES_AT_ONCE = 200_000
+_VALUES_AT_ONCE = 100_000
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
-def _blocks(design: Floats, n_genes: int) -> Iterator[slice]:
+def _in_blocks(fit: Callable[[slice], None], design: Floats, n_genes: int) -> None:
+    """Call ``fit`` for each block of the genes, side by side."""
     n_units, n_terms = design.shape
     step = max(_VALUES_AT_ONCE // max(n_units, n_terms**2), 1)
-    return (slice(start, start + step) for start in range(0, n_genes, step))
+
+    def fit_from(start: int) -> None:
+        # A gene that overflows is left to PyDESeq2. Each thread has its own state of errors.
+        with np.errstate(all="ignore"):
+            fit(slice(start, start + step))
+
+    with side_by_side() as pool:
+        list(pool.map(fit_from, range(0, n_genes, step)))
 
 
 def _information(design: Floats, mu: Floats, dispersions: Floats) -> Floats:
@@ -131,19 +140,25 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
     ) -> tuple[Floats, Floats, Floats, Bools]:
         coefficients = np.empty((len(disp), design_matrix.shape[1]))
         converged = np.empty(len(disp), bool)
-        for genes in _blocks(design_matrix, len(disp)):
+
+        def fit(genes: slice) -> None:
             coefficients[genes], converged[genes] = _fit_coefficients(
                 counts[:, genes], size_factors, design_matrix, disp[genes], min_mu
             )
+
+        _in_blocks(fit, design_matrix, len(disp))
         if len(hard := np.flatnonzero(~converged)):
             coefficients[hard], _, _, converged[hard] = super().irls(
                 counts[:, hard], size_factors, design_matrix, disp[hard], min_mu, beta_tol
             )
         mu = size_factors[:, None] * np.exp(design_matrix @ coefficients.T)
         leverages = np.empty_like(mu)
-        for genes in _blocks(design_matrix, len(disp)):
+
+        def find_leverages(genes: slice) -> None:
             floored = np.maximum(mu[:, genes], min_mu)
             leverages[:, genes] = _leverages(design_matrix, floored, disp[genes])
+
+        _in_blocks(find_leverages, design_matrix, len(disp))
         return coefficients, mu, leverages, converged
 
     def alpha_mle(
@@ -158,7 +173,8 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
         **_: Any,
     ) -> tuple[Floats, Bools]:
         log_dispersions = np.full(len(alpha_hat), np.log(min_disp))
-        for genes in _blocks(design_matrix, len(alpha_hat)):
+
+        def fit(genes: slice) -> None:
             loss = _dispersion_loss(
                 counts[:, genes],
                 design_matrix,
@@ -169,6 +185,8 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
             log_dispersions[genes] = _golden_section(
                 loss, log_dispersions[genes], np.log(max_disp / min_disp)
             )
+
+        _in_blocks(fit, design_matrix, len(alpha_hat))
         return np.exp(log_dispersions), np.ones(len(alpha_hat), bool)
 
     def wald_test(
@@ -182,9 +200,12 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
         **_: Any,
     ) -> tuple[Floats, Floats, Floats]:
         errors = np.empty(len(disp))
-        for genes in _blocks(design_matrix, len(disp)):
+
+        def find_errors(genes: slice) -> None:
             information = _information(design_matrix, mu[:, genes], disp[genes])
             solved = np.linalg.solve(information + ridge_factor, contrast)
             errors[genes] = np.sqrt(np.einsum("gi,gij,gj->g", solved, information, solved))
+
+        _in_blocks(find_errors, design_matrix, len(disp))
         statistics = lfc @ contrast / errors
         return 2 * special.ndtr(-np.abs(statistics)), statistics, errors

@@ -17,9 +17,10 @@ from cellsight.analysis.explained import (
     by_one_replicate,
 )
 from cellsight.analysis.expression import Expression
-from cellsight.analysis.pseudobulk import equal_mix_factors, sum_rows, summing
+from cellsight.analysis.pseudobulk import equal_mix_factors, sum_rows
 from cellsight.analysis.statistics import adjusted
 from cellsight.core.arrays import Array, Bools, Floats
+from cellsight.numerics.sparse_rows import summing
 from cellsight.runs.artifacts.gene_counts import gene_counts
 from cellsight.runs.design import FEWEST_CELLS, Contrast, usable_units
 from cellsight.runs.design_model import UNIT

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cellsight.analysis.statistics import adjusted, two_sided_p
+from cellsight.analysis.statistics import adjusted_p_of
 from cellsight.core.arrays import Array, Floats, Ints
 from cellsight.models.annotator.protocol import UNKNOWN
 from cellsight.numerics.normalising import log_normalised
@@ -26,6 +26,13 @@ _FEWEST_CELLS = 3
 def _mean_and_variance(sums: Floats, squares: Floats, n_cells: int) -> tuple[Floats, Floats]:
     mean = sums / n_cells
     return mean, np.maximum(squares - sums * mean, 0) / (n_cells - 1)
+
+
+def _highest(scores: Floats) -> Ints:
+    """Give the places of the `MARKERS` highest positive ``scores`` (genes,), the highest first."""
+    least = np.sort(scores)[-MARKERS:].min()
+    candidates = np.flatnonzero((scores >= least) & (scores > 0))
+    return candidates[np.argsort(-scores[candidates], kind="stable")[:MARKERS]]
 
 
 class _Grouping:
@@ -66,8 +73,7 @@ class _Grouping:
             both = np.maximum(variance + rest_variance, 1e-12)
             score = (mean - rest_mean) / np.sqrt(both / size)
             freedom = (size - 1) * both**2 / np.maximum(variance**2 + rest_variance**2, 1e-24)
-            best = np.argsort(-score, kind="stable")[:MARKERS]
-            best = best[score[best] > 0]
+            best = _highest(score)
             fold = (np.expm1(mean[best]) + 1e-9) / (np.expm1(rest_mean[best]) + 1e-9)
             yield pd.DataFrame(
                 {
@@ -75,7 +81,7 @@ class _Grouping:
                     "gene": genes[expressed][best],
                     "score": score[best].round(2),
                     "log2_fold_change": np.log2(fold).round(2),
-                    "p_adjusted": adjusted(two_sided_p(score, freedom))[best],
+                    "p_adjusted": adjusted_p_of(best, score, freedom),
                 }
             )
 

@@ -10,15 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from cellsight.core.arrays import Bools, Floats, Ints
-from cellsight.numerics.sparse_rows import squared
+from cellsight.numerics.sparse_rows import squared, summing
 from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.artifacts.gene_counts import gene_chunks
-
-
-def summing(groups: Ints, n_groups: int, weights: Floats | None = None) -> sparse.csr_array:
-    """Give the matrix (groups, rows) that sums rows within ``groups`` (rows,), each times its weight."""
-    weights = np.ones(len(groups)) if weights is None else weights
-    return sparse.csr_array((weights, (groups, np.arange(len(groups)))), (n_groups, len(groups)))
 
 
 def sum_rows(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from cellsight.core.arrays import Floats
+from cellsight.core.arrays import Floats, Ints
 
 # The degrees of freedom of the variances' prior are looked up among these.
 _PRIOR_FREEDOMS = np.geomspace(1e7, 1e-2, 4000)
@@ -27,6 +27,21 @@ def adjusted(p_values: Floats) -> Floats:
     result = np.full(len(p_values), np.nan)
     result[order] = np.minimum.accumulate(scaled[::-1])[::-1]
     return result
+
+
+def adjusted_p_of(chosen: Ints, t: Floats, degrees_of_freedom: Floats) -> Floats:
+    """Give the adjusted p-values of the ``chosen`` among all of Student's ``t`` (tests,).
+
+    Student's tail is slow to compute, so it is left out where it can't bear on the result: an adjusted
+    p-value is at most its own times the number of tests, and no larger p-value changes it.
+    """
+    largest = len(t) * two_sided_p(t[chosen], degrees_of_freedom[chosen]).max(initial=0)
+    # The normal tail is never the heavier one.
+    may_bear = 2 * special.ndtr(-np.abs(t)) <= largest
+    may_bear[chosen] = True
+    p_values = np.ones(len(t))
+    p_values[may_bear] = two_sided_p(t[may_bear], degrees_of_freedom[may_bear])
+    return adjusted(p_values)[chosen]
 
 
 @dataclass(frozen=True)

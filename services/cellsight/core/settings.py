@@ -15,7 +15,7 @@ class Settings(BaseSettings):
 
     cells_per_shard: PositiveInt = 8192
     crops_per_shard: PositiveInt = 100
-    # For drawing cells, compressing counts and ONNX Runtime. Zero means every core.
+    # The most cores that a run takes. Zero means all that the process may use.
     threads: NonNegativeInt = 0
 
 

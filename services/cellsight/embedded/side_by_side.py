@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import joblib
@@ -13,6 +13,7 @@ from joblib.externals.loky import get_reusable_executor
 
 from cellsight.core.progress import SAMPLES, Progress, Silent
 from cellsight.core.settings import Settings, from_environment
+from cellsight.core.threads import usable_cores
 from cellsight.embedded.runs import run_alone
 from cellsight.embedded.studies import outcome_of
 from cellsight.runs.result import RunResult
@@ -50,7 +51,7 @@ def n_processes(input_bytes: Sequence[int], cores: int, memory: int) -> int:
     return max(min(n_large, cores, memory // of_a_run), 1)
 
 
-@cache
+@lru_cache(16)
 def _pin_once(path: Path, stamp: object) -> Source:
     """Rows often share a large index, whose digest is worth computing once for each ``stamp``."""
     return pin(path)
@@ -74,7 +75,7 @@ def _outcomes(
     rows: Sequence[SheetRow], places: Mapping[str, SheetPlace], out: Path
 ) -> Iterator[Outcome]:
     """Yields each row's outcome as it ends."""
-    cores = from_environment(Settings).threads or joblib.cpu_count()
+    cores = usable_cores()
     processes = n_processes([_input_bytes(row) for row in rows], cores, _memory())
     stamp = uuid.uuid4()
     jobs = [partial(_run_row, row, places[row.folder], out, stamp) for row in rows]

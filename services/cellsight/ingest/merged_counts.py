@@ -11,6 +11,7 @@ from scipy import sparse
 from cellsight.core.arrays import Ints
 from cellsight.core.gene_index import NOT_FOUND
 from cellsight.ingest.merged_genes import MergedGenes, OpenCounts, merge_genes, on_genes
+from cellsight.numerics.sparse_rows import summing
 from cellsight.runs.artifacts.counts import (
     ATTRIBUTES,
     GENES,
@@ -32,10 +33,9 @@ def _shards_on(n_genes: int, counts: StoredCounts, columns: Ints) -> Iterator[sp
     """A member's counts of the study's genes. ``columns`` (features,) is each feature's gene."""
     features = np.flatnonzero(columns != NOT_FOUND)
     # Features that are one gene are summed.
-    ones = np.ones(len(features), np.float32)
-    onto_genes = sparse.csr_array((ones, (features, columns[features])), (len(columns), n_genes))
+    onto_genes = summing(columns[features], n_genes).T.astype(np.float32)
     for chunk in counts.chunks():
-        yield (chunk @ onto_genes).sorted_indices()
+        yield (chunk[:, features] @ onto_genes).sorted_indices()
 
 
 def _link_shards(members: Mapping[str, Artifacts], work: Workspace) -> pd.DataFrame:

@@ -30,3 +30,9 @@ def add_by_group(sums: Floats, matrix: sparse.csr_array, groups: Ints) -> None:
     places = np.repeat(groups * sums.shape[1], np.diff(matrix.indptr))
     places += matrix.indices
     np.add.at(sums.reshape(-1), places, matrix.data.astype(sums.dtype, copy=False))
+
+
+def summing(groups: Ints, n_groups: int, weights: Floats | None = None) -> sparse.csr_array:
+    """Give the matrix (groups, rows) that sums rows within ``groups`` (rows,), each times its weight."""
+    weights = np.ones(len(groups)) if weights is None else weights
+    return sparse.csr_array((weights, (groups, np.arange(len(groups)))), (n_groups, len(groups)))

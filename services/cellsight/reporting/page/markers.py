@@ -30,7 +30,8 @@ def _expressing(
     rows_of = {name: rows for name, rows in groups.groupby(groups).indices.items() if name}
     counts = [np.count_nonzero(genes.levels[:, rows], axis=1) for rows in rows_of.values()]
     sizes = pd.Series([len(rows) for rows in rows_of.values()], list(rows_of), dtype=int)
-    return pd.DataFrame(counts, sizes.index, genes.names), sizes
+    by_group = np.reshape(counts, (len(sizes), len(genes.names)))
+    return pd.DataFrame(by_group, sizes.index, genes.names), sizes
 
 
 def _held(wanted: Iterable[str], counts: pd.DataFrame) -> list[str]:

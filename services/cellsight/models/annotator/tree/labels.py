@@ -6,6 +6,7 @@ import numpy as np
 
 from cellsight.core.arrays import Array, Bools, Floats, Ints
 from cellsight.core.notes import Notes
+from cellsight.core.threads import side_by_side
 from cellsight.models.annotator.novelty import ProfileFit
 from cellsight.models.annotator.protocol import UNKNOWN, Labels
 from cellsight.models.annotator.tree import profile_fit
@@ -46,13 +47,17 @@ def _names(namer: Namer, evidence: Evidence, plan: TreeFit) -> Names:
     nothing = namer.name(evidence.probabilities(slice(0)))
     empty = {field.name: getattr(nothing, field.name) for field in fields(Names)}
     arrays = {name: np.empty((n_cells, *a.shape[1:]), a.dtype) for name, a in empty.items()}
-    for start in range(0, n_cells, _BLOCK_CELLS):
+
+    def name_block(start: int) -> None:
         block = slice(start, start + _BLOCK_CELLS)
         around = None
         if plan.neighbourhoods:
             around = plan.neighbourhoods.probabilities[evidence.neighbourhood[block]]
         for name, values in vars(namer.name(evidence.probabilities(block), around)).items():
             arrays[name][block] = values
+
+    with side_by_side() as pool:
+        list(pool.map(name_block, range(0, n_cells, _BLOCK_CELLS)))
     return Names(**arrays)
 
 
