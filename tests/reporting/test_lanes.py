@@ -33,6 +33,7 @@ def test_a_lane_shows_its_ranks_tags_metrics_and_qc(visit, run):
     expect(page.locator("#summary")).to_contain_text(f"{n_passing} of {len(droplets)} droplets")
     expect(page.locator("#outcomes")).to_contain_text("No clear sample")
     expect(page.locator("#lane-table tbody")).to_contain_text(f"{len(cells) - len(droplets):,}")
+    expect(page.locator("#lane-table")).not_to_contain_text("expected")
     assert page.locator("#barcode-ranks [stroke-linecap] path").count() > 50
     expect(page.locator("#tags svg")).to_contain_text("t2 (Hashtag_4)Failed")
     assert page.locator("#metrics tr").all_inner_texts() == [

@@ -73,6 +73,7 @@ def swatch_colours(page):
 
 
 def test_the_group_s_report_has_each_sample_and_links_to_it(page):
+    expect(page.locator("h1")).to_contain_text("Study all")
     lines = page.locator("#samples tbody tr")
     assert lines.locator("th").all_inner_texts() == list(SAMPLES)
     expect(lines.last).to_contain_text("Not assessed")
@@ -92,7 +93,7 @@ def test_the_group_s_report_has_each_sample_and_links_to_it(page):
 
     in_group = swatch_colours(page)
     lines.last.get_by_role("link").click()
-    expect(page.locator("h1")).to_contain_text("b <i>2")
+    expect(page.locator("h1")).to_have_text("b <i>2 · cellsight")
     wait_until_drawn(page)
     # `Other NK` has the colour of NK, which is then no population.
     in_sample = {name: own for name, own in swatch_colours(page).items() if "Other" not in name}
