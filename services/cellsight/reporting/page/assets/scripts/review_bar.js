@@ -78,6 +78,12 @@ function startNameField(field) {
   for (const gesture of ["wheel", "pointerdown"]) {
     addEventListener(gesture, ({ target }) => target !== field && field.blur(), { passive: true });
   }
+  const cover = byId("site-cover");
+  if (!cover) return;
+  // It stays until the click is over, which would otherwise land on the picture beneath it.
+  cover.onpointerdown = (event) => event.stopPropagation();
+  cover.onmousedown = (event) => event.preventDefault();
+  cover.onclick = () => field.blur();
 }
 
 export function startReviewBar() {
