@@ -106,6 +106,27 @@ def test_a_studys_review_that_races_a_members_is_applied_whole(mode, tmp_path, m
     assert {name: len(own) for name, own in listed.items()} == {"ctrl": 1, "stim": 2}
 
 
+def test_review_list_shows_a_studys_decisions_and_each_members_own(cli, mode, tmp_path):
+    def listed(name):
+        printed = cli("review", "list", "--run", mode.ids[name])
+        assert printed.code == 0, printed.err
+        return printed.out.splitlines()
+
+    assert listed("group-pair") == ["No review has been applied."]
+    cells = cells_in(mode.results("group-pair")).query("qc == 'pass'").index
+    table = types_table(tmp_path / "types.csv", {cells[0]: "Plasma", cells[-1]: "Mast"})
+    mode.review("group-pair", table)
+
+    def decisions(name):
+        rows = [line.split("\t") for line in listed(name)[1:]]
+        return sorted([sample, *rest] for sample, _, *rest in rows)
+
+    of_ctrl = ["ctrl", "Lin", "type", "Plasma", "1", "1", cells[0].removeprefix("ctrl:")]
+    of_stim = ["stim", "Lin", "type", "Mast", "1", "1", cells[-1].removeprefix("stim:")]
+    assert decisions("group-pair") == [of_ctrl, of_stim]
+    assert decisions("stim") == [of_stim]
+
+
 def test_two_hashed_lanes_give_one_study_embedded_submitted_and_from_the_inbox(
     cli, stack, client, tmp_path
 ):
