@@ -88,7 +88,8 @@ class Consumer:
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             allow_auto_create_topics=False,
-            fetch_max_wait_ms=300,
+            # A broker answers at once if it has a message. Empty answers are most of an idle service's work.
+            fetch_max_wait_ms=_IDLE_POLL_MS,
             metadata_max_age_ms=min(session_ms, 30_000),
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 4, 3000),
