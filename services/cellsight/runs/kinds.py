@@ -44,7 +44,7 @@ KINDS = {
     "map_cells": Kind("analysis", "Mapping cells", version=1),
     "compare_cells": Kind("analysis", "Comparing samples", version=1),
     "write_results": Kind("reporting", "Writing results", version=4),
-    "write_report": Kind("reporting", "Writing the report", version=3),
+    "write_report": Kind("reporting", "Writing the report", version=4),
 }
 STAGES = tuple(dict.fromkeys(kind.stage for kind in KINDS.values()))
 # The kinds whose outputs are the users' results.
