@@ -6,7 +6,7 @@ BUILT_IN := services/cellsight/models/builtin
 export ORT_DISABLE_TELEMETRY := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: gene-index ontology demo test test-install lint protos requirements c1-ht atlas stack stack-down test-stack soak images \
+.PHONY: gene-index ontology demo test test-install lint protos requirements c1-ht atlas stack stack-down test-stack soak images pods \
 	hand-off stack-programs bench-annotation bench-cluster
 
 demo: .venv/base.done
@@ -103,6 +103,17 @@ soak: stack-programs .venv/all.done .stack/tools.done
 images: .venv/all.done .stack/tools.done
 	docker/build.sh
 	$(BIN)/python -m infra.local.containers
+
+.stack/tools/dns/done:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge coredns
+	touch $@
+
+# It needs root. Whatever the check starts ends with its namespaces, and only its logs stay.
+pods: .venv/all.done .stack/tools.done .stack/tools/dns/done
+	@infra/local/require.sh buildah debootstrap ip mkfs.ext4 unshare
+	infra/local/node/build.sh
+	unshare --net --pid --mount-proc --kill-child $(BIN)/pytest tests/pods/check.py -xv --durations=0; \
+		status=$$?; rm -rf .stack/node; exit $$status
 
 # Seurat is Debian's: r-cran-seurat and r-cran-hdf5r.
 hand-off: .venv/all.done $(foreach tool,cellxgene snakemake multiqc,build/hand-off/$(tool)/done)

@@ -1,10 +1,13 @@
-"""A real API server, controller manager and scheduler on loopback. No kubelet runs, so no pod does."""
+"""A real API server, controller manager and scheduler on loopback, without a kubelet."""
 
 import json
 import secrets
 import subprocess
 
 from infra.local.processes import BIN, Processes, until
+
+# Without a node they are only written into Services, and nothing connects to them.
+SERVICE_ADDRESSES = "10.96.0.0/24"
 
 
 class ControlPlane(Processes):
@@ -24,7 +27,7 @@ class ControlPlane(Processes):
         (self.folder / f"{name}.kubeconfig").write_text(json.dumps(config))
         return self.folder / f"{name}.kubeconfig"
 
-    def call(self, program, *words, stdin=None, check=True, user="admin"):
+    def call(self, program, *words, stdin=None, check=True, user="admin", seconds=400):
         """Run kubectl or helm, which can reach no other cluster than this one."""
         environment = {
             "KUBECONFIG": str(self.folder / f"{user}.kubeconfig"),
@@ -36,7 +39,7 @@ class ControlPlane(Processes):
             env=environment,
             capture_output=True,
             text=True,
-            timeout=400,
+            timeout=seconds,
         )
         if check and done.returncode:
             raise RuntimeError(f"{program} {words}: {done.stdout}{done.stderr}")
@@ -62,15 +65,15 @@ class ControlPlane(Processes):
         self.start("etcd", [BIN / "etcd", "--data-dir", "etcd", *urls])
         flags = {
             "etcd-servers": etcd,
-            "bind-address": "127.0.0.1",
-            "advertise-address": "127.0.0.1",
+            "bind-address": self.host,
+            "advertise-address": self.host,
+            "kubelet-preferred-address-types": "InternalIP",
             "secure-port": self.port("api"),
             "endpoint-reconciler-type": "none",
             "cert-dir": "certs",
             "token-auth-file": "tokens.csv",
             "authorization-mode": "RBAC",
-            # Only written into Services. Nothing listens on it or connects to it.
-            "service-cluster-ip-range": "10.96.0.0/24",
+            "service-cluster-ip-range": SERVICE_ADDRESSES,
             "service-account-issuer": f"https://{self.address('api')}",
             "service-account-key-file": "accounts.key",
             "service-account-signing-key-file": "accounts.key",
@@ -87,7 +90,7 @@ class ControlPlane(Processes):
             "--root-ca-file=certs/apiserver.crt",
             "--service-account-private-key-file=accounts.key",
         ]
-        # Without kubelets, the node controller would mark every node as lost.
+        # The node controller would take a node without a kubelet for lost, or one with a slow one.
         controllers = [
             "--flex-volume-plugin-dir=flex",
             "--controllers=*,-node-lifecycle-controller",

@@ -17,13 +17,13 @@ BIN = TOOLS / "conda" / "bin"
 _STATE, _USER_TICKS, _SYSTEM_TICKS, _STARTED = 0, 11, 12, 19
 
 
-def until(condition, what, seconds=120):
+def until(condition, what, seconds=120, pause=0.1):
     """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Waited {seconds} s for {what}")
-        time.sleep(0.1)
+        time.sleep(pause)
     return value
 
 
@@ -76,6 +76,8 @@ def cpu_seconds(pid):
 class Processes:
     # In sessions of their own, they outlive the terminal that started them.
     detached = True
+    # Another address is only for a network namespace of one's own.
+    host = "127.0.0.1"
 
     def __init__(self, folder):
         self.folder = Path(folder).resolve()
@@ -90,14 +92,14 @@ class Processes:
         while name not in ports:
             candidate += 1
             with socket.socket() as probe, contextlib.suppress(OSError):
-                probe.bind(("127.0.0.1", candidate))
+                probe.bind((self.host, candidate))
                 if candidate not in ports.values():
                     ports[name] = candidate
                     file.write_text(json.dumps(ports))
         return ports[name]
 
     def address(self, name):
-        return f"127.0.0.1:{self.port(name)}"
+        return f"{self.host}:{self.port(name)}"
 
     def log(self, name):
         return self.folder / f"{name}.log"

@@ -3,7 +3,7 @@
 set -euo pipefail
 declare -A debian=(
   [java]=default-jre-headless [mvn]=maven [nginx]=nginx-light [python3.11]=python3.11-venv
-  [unshare]=util-linux [nsenter]=util-linux
+  [unshare]=util-linux [nsenter]=util-linux [ip]=iproute2 [mkfs.ext4]=e2fsprogs
 )
 
 status=0

@@ -129,7 +129,7 @@ class Stack(Processes):
 
     def listens(self, name):
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port(name))) == 0
+            return probe.connect_ex((self.host, self.port(name))) == 0
 
     def wipe_kafka(self):
         """Lose every topic, group and offset, and start again as an operator would."""

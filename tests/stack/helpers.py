@@ -47,11 +47,15 @@ def new_bucket(settings):
 
 
 def ended(client, run_id, seconds=240):
-    """Return the run's last status. Unlike `Client.wait`, it can't hang a test."""
+    """Return the run's last status. Unlike `Client.wait`, it can't hang a test.
+
+    The longer it may wait, the less often it asks.
+    """
     until(
         lambda: client.get(run_id).status.state >= api.STATE_SUCCEEDED,
         f"run {run_id} to end",
         seconds,
+        pause=seconds / 2400,
     )
     return client.get(run_id).status
 
@@ -62,8 +66,8 @@ def results_in(folder):
     return cells, anndata.read_h5ad(counts).obsm.get("probabilities", []) if counts.exists() else []
 
 
-def results_of(client, run_id):
-    status = ended(client, run_id)
+def results_of(client, run_id, seconds=240):
+    status = ended(client, run_id, seconds)
     assert status.state == api.STATE_SUCCEEDED, status.message
     with tempfile.TemporaryDirectory() as folder:
         client.download(run_id, folder)
@@ -154,9 +158,7 @@ def restarted(stack, service, **settings):
 
 
 @contextmanager
-def frozen(stack, service):
-    """Holds a service's next task in mid-air, while the service itself lives on."""
-    pids = until(lambda: task_processes(stack, service), "a task process")
+def paused(pids):
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)
     try:
@@ -165,6 +167,11 @@ def frozen(stack, service):
         for pid in pids:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGCONT)
+
+
+def frozen(stack, service):
+    """Holds a service's next task in mid-air, while the service itself lives on."""
+    return paused(until(lambda: task_processes(stack, service), "a task process"))
 
 
 def await_task(stack, service, run_id, n=1):
