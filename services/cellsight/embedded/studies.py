@@ -1,6 +1,5 @@
 """A sample sheet's folder: its studies and its index page, which follow their samples."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -12,6 +11,7 @@ from cellsight.embedded.folder import OutFolder, open_out
 from cellsight.embedded.runs import run_alone
 from cellsight.embedded.stored import open_stored, read_manifest
 from cellsight.migrations.folders import listing_from_index
+from cellsight.reporting.files import as_json
 from cellsight.reporting.notices import with_notice
 from cellsight.reporting.page.index import render_index
 from cellsight.runs import outputs
@@ -68,7 +68,7 @@ def say_stale(study: Path, notice: str) -> None:
         record |= {"status": _STALE, "warnings": [notice, *record["warnings"]]}
         page = with_notice((study / outputs.REPORT).read_text(encoding="utf-8"), notice)
         folder.publish_bytes(page.encode(), outputs.REPORT)
-        folder.publish_bytes(json.dumps(record, indent=2).encode(), outputs.RUN_JSON)
+        folder.publish_bytes(as_json(record), outputs.RUN_JSON)
 
 
 class SheetFolder:

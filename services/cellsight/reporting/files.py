@@ -39,8 +39,12 @@ def write_csv(path: Path | TextIO, table: pd.DataFrame) -> None:
     safe.to_csv(path, index=False, lineterminator="\n")
 
 
+def as_json(content: Mapping[str, Any]) -> bytes:
+    return (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
+
+
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    path.write_bytes(as_json(content))
 
 
 def _write_pseudobulk(path: Path, pseudobulk: Pseudobulk) -> None:
