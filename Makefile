@@ -112,7 +112,7 @@ images: .venv/all.done .stack/tools.done
 pods: .venv/all.done .stack/tools.done .stack/tools/dns/done
 	@infra/local/require.sh buildah debootstrap ip mkfs.ext4 unshare
 	infra/local/node/build.sh
-	unshare --net --pid --mount-proc --kill-child $(BIN)/pytest tests/pods/check.py -xv --durations=0; \
+	unshare --net --pid --mount-proc --kill-child $(BIN)/pytest tests/pods/check.py -v --durations=0; \
 		status=$$?; rm -rf .stack/node; exit $$status
 
 # Seurat is Debian's: r-cran-seurat and r-cran-hdf5r.

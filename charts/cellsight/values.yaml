@@ -164,3 +164,5 @@ monitoring:
 test:
   # Key: token, a lab's, with which `helm test` submits the demo.
   existingSecret: ""
+  # The rows and columns of its simulated chip.
+  grid: 10x10

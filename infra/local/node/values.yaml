@@ -4,7 +4,8 @@ image: { repository: localhost/cellsight-runtime, pullPolicy: Never }
 s3: { existingSecret: cellsight-s3 }
 kafka: { protocol: PLAINTEXT }
 auth: { existingSecret: cellsight-auth }
-test: { existingSecret: cellsight-lab }
+# The detector takes ten seconds a site under emulation.
+test: { existingSecret: cellsight-lab, grid: 3x3 }
 gateway: { replicas: 1, scratch: 1Gi, resources: &resources { requests: { cpu: 100m } } }
 stages:
   ingest: &small { scratch: 1Gi, resources: *resources }

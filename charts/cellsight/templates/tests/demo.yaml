@@ -14,7 +14,7 @@ spec:
       image: {{ include "cellsight.image" . | quote }}
       {{- include "cellsight.container" . | nindent 6 }}
       command: [cellsight]
-      args: [cluster, smoke]
+      args: [cluster, smoke, --grid, {{ .Values.test.grid | quote }}]
       env:
         - { name: CELLSIGHT_GATEWAY, value: "{{ include "cellsight.name" (list . "gateway") }}:50051" }
         - { name: CELLSIGHT_GATEWAY_TLS, value: "{{ ne .Values.auth.tlsSecret "" }}" }
