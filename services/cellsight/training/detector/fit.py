@@ -54,19 +54,29 @@ def _standardised(crops: Sequence[LabelledCrop]) -> Array:
     return standardise(torch.from_numpy(np.stack([crop.pixels for crop in crops]))).numpy()
 
 
-def _loss(network: CellDetector, images: Array, boxes: Sequence[Floats]) -> Tensor:
+def _loss(
+    network: CellDetector, images: Array, boxes: Sequence[Floats], *, in_windows: bool = False
+) -> Tensor:
     on_device = [torch.from_numpy(own).to(device()) for own in boxes]
-    return network.loss(torch.from_numpy(images).to(device()), on_device)
+    return network.loss(torch.from_numpy(images).to(device()), on_device, in_windows=in_windows)
 
 
 def _batch_loss(
-    network: CellDetector, rng: Generator, batch: Sequence[LabelledCrop], how: Augmentation
+    network: CellDetector,
+    rng: Generator,
+    batch: Sequence[LabelledCrop],
+    how: Augmentation,
+    *,
+    in_windows: bool,
 ) -> Tensor:
+    if not in_windows:
+        how = replace(how, window=len(batch[0].pixels))
     shown = [
         augment(rng, image, crop.boxes, choose_focus(rng, crop, how.cell_side), how)
         for image, crop in zip(_standardised(batch), batch, strict=True)
     ]
-    return _loss(network, np.stack([window for window, _ in shown]), [boxes for _, boxes in shown])
+    windows, boxes = zip(*shown, strict=True)
+    return _loss(network, np.stack(windows), boxes, in_windows=in_windows)
 
 
 @torch.no_grad()
@@ -96,15 +106,14 @@ def _train_epoch(
 ) -> None:
     torch.manual_seed(int(rng.integers(2**31)))
     network.train().rcnn.backbone.requires_grad_(not epoch.frozen_backbone)
-    if not epoch.in_windows:
-        how = replace(how, window=len(crops[0].pixels))
     order = np.resize(rng.permutation(len(crops)), epoch.n_crops)
     for step, start in enumerate(range(0, len(order), epoch.batch_size)):
         warm_up = min((step + 1) / 50, 1) if is_first else 1
         optimiser.param_groups[0]["lr"] = epoch.learning_rate * warm_up
         batch = [crops[i] for i in order[start : start + epoch.batch_size]]
         optimiser.zero_grad()
-        torch.autograd.backward(_batch_loss(network, rng, batch, how))
+        loss = _batch_loss(network, rng, batch, how, in_windows=epoch.in_windows)
+        torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(network.parameters(), 5.0)
         optimiser.step()
 
@@ -125,7 +134,7 @@ def fit_detector(
     Each epoch is seeded on its own, so a resumed training ends with the same weights.
     """
     network.to(device())
-    optimiser = torch.optim.Adam(network.parameters())
+    optimiser = torch.optim.Adam(network.parameters(), fused=True)
     state = checkpoints.load(f"detector{seed}") or {"epochs": 0, "loss": math.inf}
     if state["epochs"]:
         network.load_state_dict(state["network"])

@@ -161,7 +161,9 @@ class CellDetector(nn.Module):
             labels[clumped] = 1 + self.classes.index(CLUMPED_CELL)
         return labels
 
-    def loss(self, standardised: Tensor, boxes: list[Tensor]) -> Tensor:
+    def loss(
+        self, standardised: Tensor, boxes: list[Tensor], *, in_windows: bool = False
+    ) -> Tensor:
         """The sum of the proposal network's and the head's class and box losses.
 
         ``standardised`` is (n, height, width), and ``boxes`` holds (cells, 4) for each image.
@@ -177,7 +179,10 @@ class CellDetector(nn.Module):
         anchors = self._anchors(every_anchor, width=logits.shape[3])
         by_anchor = logits.permute(0, 2, 3, 1).flatten(1)
         proposing = anchor_loss(by_anchor, deltas, anchors, cells, self.shape.anchor_iou)
-        proposals = self._propose(logits.detach(), deltas.detach()).clamp(0, images.shape[-1])
+        # A window holds few objects, and trains faster with fewer proposals.
+        n_proposals = self.shape.proposals // 2 if in_windows else self.shape.proposals
+        proposals = self._propose(logits.detach(), deltas.detach(), n_proposals)
+        proposals = proposals.clamp(0, images.shape[-1])
         return proposing + head_loss(*self._judge(features, proposals), proposals, cells)
 
     def _sampled_loss(
@@ -194,7 +199,8 @@ class CellDetector(nn.Module):
     def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
         """Boxes (n, k, 4) and scores (n, k, classes) for uint8 crops, before the last suppression."""
         features = self.rcnn.backbone(standardise(crops)[:, None])
-        proposals = self._propose(*self._score_anchors(features)).clamp(0, crops.shape[-1])
+        proposals = self._propose(*self._score_anchors(features), self.shape.proposals)
+        proposals = proposals.clamp(0, crops.shape[-1])
         logits, deltas = self._judge(features, proposals)
         return _decode(proposals, deltas), logits.softmax(-1)[..., 1:]
 
@@ -211,7 +217,7 @@ class CellDetector(nn.Module):
         anchors: Tensor = shapes[numbers % len(shapes)] + corner
         return anchors
 
-    def _propose(self, logits: Tensor, deltas: Tensor) -> Tensor:
+    def _propose(self, logits: Tensor, deltas: Tensor, k: int) -> Tensor:
         """The best anchor of each of the best positions, as boxes (n, k, 4).
 
         torchvision suppresses proposals image by image. Preferring local peaks does the same job in
@@ -220,7 +226,7 @@ class CellDetector(nn.Module):
         _, n_shapes, _, width = logits.shape
         best, shape = logits.max(dim=1, keepdim=True)
         is_peak = best >= nn.functional.max_pool2d(best, 3, 1, 1)
-        position = (best + 4.0 * is_peak).flatten(1).topk(self.shape.proposals).indices
+        position = (best + 4.0 * is_peak).flatten(1).topk(k).indices
         chosen = position * n_shapes + shape.flatten(1).gather(1, position)
         own_deltas = deltas.gather(1, chosen[..., None].expand(-1, -1, 4))
         return _decode(self._anchors(chosen, width), own_deltas)

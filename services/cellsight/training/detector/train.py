@@ -1,7 +1,7 @@
 """Trains an ensemble of detectors from labelled crops, and writes its bundle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -21,11 +21,15 @@ from cellsight.models.format import require_unused, write_bundle
 from cellsight.training.checkpoints import Checkpoints
 from cellsight.training.detector.crops import Augmentation
 from cellsight.training.detector.fit import Epoch, compact_schedule, fit_detector, paper_schedule
+from cellsight.training.detector.held_out import HeldOut, n_right
 from cellsight.training.detector.network import ARCHITECTURES, CellDetector
 from cellsight.training.export import to_onnx, to_safetensors
 
 PAPER_INPUT_SIZE = 600
+_LARGEST_COMPACT_INPUT = 512
 _VALIDATION_CROPS = 300
+# No anchor overlaps a cell enough to propose it, if the cell is this much larger or smaller.
+_MOST_SIZE_MISMATCH = 2
 _EPOCHS = {"compact": 12, "paper": 30}
 # The `compact` preset's highest learning rates.
 _RATE_FROM_NOTHING, _RATE_FINE_TUNING = 3e-3, 5e-4
@@ -70,17 +74,32 @@ def validation_split(crops: Sequence[LabelledCrop], seed: int) -> Bools:
     return np.isin(groups, names[: max(round(len(names) / 5), 1)])
 
 
+def _typical_side(crops: Sequence[LabelledCrop], input_size: int) -> float:
+    """The median side of the cells' boxes, in crops that are resized to ``input_size``."""
+    boxes = np.vstack([crop.boxes * input_size / len(crop.pixels) for crop in crops])
+    return float(np.median(box_sides(boxes)))
+
+
+def _fine_tuning_size(crops: Sequence[LabelledCrop], start: DetectorManifest) -> int:
+    """The starting model's input size, or one that brings far other cells to the size that it knows."""
+    zoom = np.median(start.anchors) / _typical_side(crops, start.input_size)
+    if start.preset == "paper" or 1 / _MOST_SIZE_MISMATCH < zoom < _MOST_SIZE_MISMATCH:
+        return start.input_size
+    return int(np.clip(4 * round(zoom * start.input_size / 4), 32, _LARGEST_COMPACT_INPUT))
+
+
 def _design(crops: Sequence[LabelledCrop], recipe: DetectorRecipe) -> _Design:
     """The starting model's, the paper's, or one that suits the crops and their boxes."""
     if recipe.start:
         start = recipe.start.manifest
-        return _Design(start.preset, start.input_size, start.anchors, start.classes)
+        return _Design(start.preset, _fine_tuning_size(crops, start), start.anchors, start.classes)
     classes = list(ARCHITECTURES[recipe.preset].classes)
     if recipe.preset == "paper":
         return _Design("paper", PAPER_INPUT_SIZE, [10, 20, 40], classes)
-    size = min(int(np.quantile([max(crop.pixels.shape) for crop in crops], 0.8)), 512)
-    boxes = np.vstack([crop.boxes * size / len(crop.pixels) for crop in crops])
-    typical_side = float(np.median(box_sides(boxes)))
+    size = min(
+        int(np.quantile([max(crop.pixels.shape) for crop in crops], 0.8)), _LARGEST_COMPACT_INPUT
+    )
+    typical_side = _typical_side(crops, size)
     anchors = [max(round(typical_side * factor), 4) for factor in (0.7, 1, 1.5)]
     return _Design(recipe.preset, size, anchors, classes)
 
@@ -130,6 +149,14 @@ def _starting_network(design: _Design, recipe: DetectorRecipe, k: int) -> CellDe
     return network
 
 
+def _validation_crops(
+    crops: Sequence[LabelledCrop], recipe: DetectorRecipe, k: int
+) -> list[LabelledCrop]:
+    """Some hundreds at most of the crops that network ``k`` holds out."""
+    held = list(compress(crops, validation_split(crops, model_seed(recipe, k))))
+    return held[:: len(held) // _VALIDATION_CROPS + 1]
+
+
 def _fit_member(
     crops: Sequence[LabelledCrop],
     design: _Design,
@@ -142,14 +169,13 @@ def _fit_member(
     network = _starting_network(design, recipe, k)
     held = validation_split(crops, model_seed(recipe, k))
     training = list(compress(crops, ~held))
-    validation = list(compress(crops, held))
     schedule = _schedule(design, recipe, len(training))
     step = f"Training model {k + 1}"
     progress.update(step, 0, len(schedule))
     loss = fit_detector(
         network,
         training,
-        validation[:: len(validation) // _VALIDATION_CROPS + 1],
+        _validation_crops(crops, recipe, k),
         schedule=schedule,
         augmentation=_augmentation(design),
         seed=model_seed(recipe, k),
@@ -157,6 +183,25 @@ def _fit_member(
         on_epoch=partial(progress.update, step, total=len(schedule)),
     )
     return network, loss
+
+
+def _compare_with_start(
+    tuned: CellDetector,
+    crops: Sequence[LabelledCrop],
+    design: _Design,
+    recipe: DetectorRecipe,
+    k: int,
+) -> HeldOut:
+    """Network ``k`` beside the one that it started from. Each takes ``crops`` at its own size."""
+    assert recipe.start, "Only a fine-tuned network has a start"
+    start, held = recipe.start.manifest, _validation_crops(crops, recipe, k)
+    count = partial(n_right, like=recipe.start, crops=held)
+    untuned = _starting_network(design, recipe, k)
+    return HeldOut(
+        crops=len(held),
+        right_before=count(untuned, input_size=start.input_size, threshold=start.threshold),
+        right_after=count(tuned, input_size=design.input_size, threshold=recipe.threshold),
+    )
 
 
 def train_detector(
@@ -179,31 +224,39 @@ def train_detector(
         start and start.digest,
     )
     checkpoints = Checkpoints.beside(out, digest_of(code_digest(), data, repr(settings)))
-    crops = [crop.resized(design.input_size) for crop in crops]
+    resized = [crop.resized(design.input_size) for crop in crops]
 
-    files, losses = {}, []
+    files, losses, held_out = {}, [], HeldOut()
     example = torch.zeros(2, design.input_size, design.input_size, dtype=torch.uint8)
     for k in range(recipe.n_models):
-        network, loss = _fit_member(crops, design, recipe, k, checkpoints, progress)
+        network, loss = _fit_member(resized, design, recipe, k, checkpoints, progress)
         losses.append(round(loss, 4))
+        if start:
+            held_out += _compare_with_start(network, crops, design, recipe, k)
         files[f"model{k + 1}.onnx"] = to_onnx(network, example, "crops", ["boxes", "scores"])
         files[f"model{k + 1}.safetensors"] = to_safetensors(network)
 
     sets = sorted({crop.image_set for crop in crops})
     own_data: dict[str, JsonValue] = {"image_sets": list(sets), "crops": len(crops), "sha256": data}
-    origin = f", starting from {start.manifest.name}" if start else ""
+    scores: dict[str, JsonValue] = {"validation_loss": list(losses)}
+    origin = ""
+    if start:
+        comparison = held_out.in_words(start.manifest.name)
+        progress.log(comparison)
+        scores["held_out"] = asdict(held_out)
+        origin = f" It started from {start.manifest.name}. {comparison}"
+    summary = f"Trained on {len(crops):,} crops of {len(sets)} image sets.{origin}"
     compact = design.preset == "compact"
     manifest = DetectorManifest(
         name=out.resolve().name,
-        description=description
-        or f"Trained on {len(crops):,} crops of {len(sets)} image sets{origin}.",
+        description=description or summary,
         preset=design.preset,
         seed=recipe.seed,
         classes=design.classes,
         networks=[name for name in files if name.endswith(".onnx")],
         batch_size=8 if compact else 1,
         training_data=[*(start.manifest.training_data if start else []), own_data],
-        scores={"validation_loss": list(losses)},
+        scores=scores,
         input_size=design.input_size,
         anchors=design.anchors,
         threshold=recipe.threshold,
