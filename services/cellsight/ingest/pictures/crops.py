@@ -72,11 +72,11 @@ def sharpness(crop: Pixels) -> float:
 def _is_covered(crop: Pixels) -> bool:
     """Scale bars and legends are flat white or black, over areas larger than any cell."""
     patch = np.ones((len(crop) // 20 + 1, len(crop) // 7 + 1), np.uint8)
-    covered = False
-    for shape in (patch, patch.T):
-        covered |= bool((cv2.erode(crop, shape) >= 245).any())
-        covered |= bool((cv2.dilate(crop, shape) <= np.median(crop) / 10).any())
-    return covered
+    brightest = max(int(cv2.erode(crop, shape).max()) for shape in (patch, patch.T))
+    darkest = min(int(cv2.dilate(crop, shape).min()) for shape in (patch, patch.T))
+    # Black is a tenth of the median or less. Counting says so many times faster than sorting.
+    is_black = np.count_nonzero(crop >= 10 * darkest) > crop.size / 2
+    return bool(brightest >= 245 or is_black)
 
 
 def _why_unreadable(crop: Pixels, view: View, match: float, overhang: float) -> str:

@@ -2,8 +2,10 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,6 +24,8 @@ _PICTURE = "a JPEG, PNG or TIFF picture"
 _OVERVIEW_PIXELS = 60_000_000
 _STRIP_ROWS = 256
 _MOST_PAGES = 100
+# The most that Linux grants any user by default.
+_PIPE_BYTES = 2**20
 
 logging.getLogger("pyvips").setLevel(logging.ERROR)
 # The cache knows a file by its name, and would answer for one that has since changed.
@@ -108,11 +112,22 @@ def _decode(image: Any, descriptor: int) -> None:
         image.rawsave_target(target)
 
 
+def _wide_pipe() -> tuple[int, int]:
+    """The usual pipe holds two rows of a chip, so that its two threads would mostly wake each other."""
+    source, sink = os.pipe()
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(sink, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return source, sink
+
+
 def _strips(name: str, image: Any, n_rows: int) -> Iterator[Array]:
     """libvips streams the pixels through a pipe. Fetching region after region fragments the heap."""
     dtype = np.uint8 if image.format == "uchar" else np.uint16
     bands = (3,) if image.bands == 3 else ()
-    source, sink = os.pipe()
+    source, sink = _wide_pipe()
     with reading(name, _PICTURE), ThreadPoolExecutor(1) as pool, os.fdopen(source, "rb") as pipe:
         decoding = pool.submit(_decode, image, sink)
         for top in range(0, image.height, n_rows):

@@ -38,9 +38,15 @@ def resized(image: Array, factor: float) -> Array:
 
 def ridges(image: Array) -> Array:
     """Thin bright lines. Their height is compressed, so that bright plumbing can't outvote walls."""
-    light = cv2.log(image.astype(np.float32) + 8)
-    detail = light - cv2.GaussianBlur(light, (0, 0), 1.6)
-    return np.asarray(detail / (np.abs(detail) + 0.15))
+    # A band of a whole chip has millions of pixels, so two arrays serve for all the steps.
+    light = np.add(image, 8, dtype=np.float32)
+    cv2.log(light, light)
+    smooth = cv2.GaussianBlur(light, (0, 0), 1.6)
+    detail: Array = np.subtract(light, smooth, out=light)
+    height = np.abs(detail, out=smooth)
+    height += 0.15
+    detail /= height
+    return detail
 
 
 def match_map(image: Array, site_size: float, template: Pixels, side: int) -> Array:
@@ -52,8 +58,9 @@ def match_map(image: Array, site_size: float, template: Pixels, side: int) -> Ar
     lines = ridges(scaled)
     scores = cv2.matchTemplate(lines, pattern, cv2.TM_CCOEFF_NORMED)
     # On a blank margin the correlation is rounding error over rounding error, and may be anything.
-    detail = cv2.blur(np.abs(lines), (side, side), anchor=(0, 0))[: len(scores), : scores.shape[1]]
-    return np.where(detail > _LEAST_DETAIL, scores, 0)
+    detail = cv2.blur(np.abs(lines, out=lines), (side, side), anchor=(0, 0))
+    scores[detail[: len(scores), : scores.shape[1]] <= _LEAST_DETAIL] = 0
+    return scores
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,8 @@ def best_match(image: Array, site_size: float, template: Pixels, side: int) -> M
 def _band_matches(band: Array, site_size: float, template: Pixels, least: float) -> list[Match]:
     scores = match_map(band, site_size, template, COARSE)
     is_peak = (scores > least) & (scores >= cv2.dilate(scores, np.ones((3, 3), np.uint8)))
-    return [_match_at(scores, row, col, site_size, COARSE) for row, col in np.argwhere(is_peak)]
+    peaks = (divmod(int(place), scores.shape[1]) for place in np.flatnonzero(is_peak))
+    return [_match_at(scores, row, col, site_size, COARSE) for row, col in peaks]
 
 
 def centres_of(matches: Sequence[Match]) -> Floats:
