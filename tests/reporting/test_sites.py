@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -25,6 +26,18 @@ from tests.samples import GRID, QUICK, Steps
 
 # Longer than the page waits before it takes a key for a site that has just come up.
 LOOK_MILLISECONDS = 300
+
+
+@pytest.fixture(scope="module")
+def chip(chip, tmp_path_factory):
+    """Three single cells get an empty site's counts, which overrule any detector that sees them."""
+    counts = pd.read_csv(chip.counts, index_col=0)
+    truth = pd.read_csv(chip.truth, index_col=0)["true_occupancy"]
+    failed = truth.index[truth == "Singlet"][-3:]
+    counts.loc[failed] = counts.loc[counts.sum(axis=1).idxmin()].to_numpy()
+    path = tmp_path_factory.mktemp("failed-cells") / chip.counts.name
+    counts.to_csv(path)
+    return replace(chip, counts=path)
 
 
 @pytest.fixture(scope="module")
