@@ -1,6 +1,7 @@
 """Segmentation and detection, on real blocks and rendered chips: `make bench-chips`."""
 
 import json
+import resource
 import subprocess
 import sys
 import time
@@ -31,9 +32,9 @@ from cellsight.training.detector.train import DetectorRecipe, train_detector
 GRID = C1_HT.shape
 _DECODE = """
 import pyvips, sys, time
-started = time.perf_counter()
+started, used = time.perf_counter(), time.process_time()
 pyvips.Image.new_from_file(sys.argv[1], access="sequential").max()
-print(time.perf_counter() - started)
+print(time.perf_counter() - started, time.process_time() - used)
 """
 
 
@@ -113,6 +114,8 @@ def _score_calls(name, cells):
     target(f"{name}: right by the picture", (cells["image_call"] == truth).mean(), least=0.92)
     target(f"{name}: single cells called two", (of_singlets == "Doublet").mean(), most=0.06)
     target(f"{name}: right with the counts", (cells["occupancy"] == truth).mean(), least=0.97)
+    of_doublets = cells.loc[truth == "Doublet", "image_call"]
+    print(f"       {(of_doublets == 'Singlet').mean():.1%} of the doublets called one")
     print(pd.crosstab(truth, [cells["image_call"], cells["occupancy"]]).to_string())
 
 
@@ -216,7 +219,8 @@ def tuning():
     held_out = [crop for crop in crops if crop.image_set == "Image5"]
     pool = [crop for crop in crops if crop.image_set != "Image5"]
     order = np.random.default_rng(0).permutation(len(pool))
-    print(f"       as it is: {evaluate_detector('c1-ht', held_out)['all']}")
+    before = evaluate_detector("c1-ht", held_out)["all"]
+    print(f"       as it is: {before}")
     recipe = DetectorRecipe(n_models=1, start=open_detector("c1-ht"))
     for n_crops in (50, 200, 800):
         with scratch() as name:
@@ -225,6 +229,12 @@ def tuning():
             seconds = time.process_time() - started
             scores = evaluate_detector(f"{name}/own", held_out)["all"]
         print(f"       after {n_crops} crops and {seconds:.0f} CPU seconds: {scores}", flush=True)
+        target(f"accuracy after {n_crops} crops", scores["accuracy"], least=before["accuracy"])
+
+
+def _children_cpu_seconds():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
 def speed():
@@ -237,10 +247,11 @@ def speed():
         cv2.imwrite(folder / "chip.jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 90])
         print(f"       {picture.shape} px, {(folder / 'chip.jpg').stat().st_size / 1e6:.0f} MB")
         del picture
-        decoding = float(
-            subprocess.check_output([sys.executable, "-c", _DECODE, folder / "chip.jpg"])
-        )
+        decoded = subprocess.check_output([sys.executable, "-c", _DECODE, folder / "chip.jpg"])
+        decoding, decoding_cpu = map(float, decoded.split())
+        cpu_before = _children_cpu_seconds()
         whole = measure(*CELLSIGHT, "run", "--image", folder / "chip.jpg", "--out", folder / "out")
+        whole_cpu = _children_cpu_seconds() - cpu_before
         timings, cells = (
             json.loads((folder / "out/run.json").read_text())["timings"],
             pd.read_csv(folder / "out/cells.csv"),
@@ -273,6 +284,8 @@ def speed():
     print(f"       {right:.1%} of the rendered sites right")
     target("peak memory, GB", whole.gigabytes, most=1)
     target("whole run over decoding", whole.seconds / decoding, most=8)
+    print(f"       CPU seconds: whole run {whole_cpu:.1f}, decoding {decoding_cpu:.2f}")
+    target("the same in CPU seconds", whole_cpu / decoding_cpu, most=8)
     target("segmentation over decoding", timings["ingest"] / decoding, most=4)
     target(
         "times faster than the imported ensemble",

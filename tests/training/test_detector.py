@@ -13,8 +13,14 @@ import torch
 
 from cellsight import InputError
 from cellsight.core.chip.geometry import TRAP
+from cellsight.core.progress import LogLines
 from cellsight.doublets.voting import call_site
-from cellsight.evaluation.detector.calls import call_scores, detect_all, voted_calls
+from cellsight.evaluation.detector.calls import (
+    call_scores,
+    detect_all,
+    evaluate_detector,
+    voted_calls,
+)
 from cellsight.expression.chips.joint import picture_probabilities
 from cellsight.expression.chips.review import close_calls
 from cellsight.ingest.pictures.crop_sets import LabelledCrop, read_crop_sets, write_crop_set
@@ -22,6 +28,7 @@ from cellsight.models.detector.bundle import Detections, detect, open_detector, 
 from cellsight.models.onnx_inference import OnnxInference
 from cellsight.simulation.pictures.cells import Body, draw_mass
 from cellsight.simulation.pictures.debris import draw_ghost
+from cellsight.simulation.pictures.placement import ON_A_CHIP, place_cells
 from cellsight.simulation.pictures.shading import around
 from cellsight.simulation.pictures.site import Optics, site_light
 from cellsight.training.builtin.c1_ht import rendered
@@ -108,6 +115,15 @@ def test_ghosts_are_no_cells_and_a_lumpy_mass_is_several():
         calls[kind] = voted_calls(detect(detector, OnnxInference(), crops), 0.7)
     assert calls["ghost"].count("Missing") >= 9
     assert calls["mass"].count("Doublet") >= 9
+
+
+def test_a_rendered_chip_hides_no_cell_and_training_sites_may():
+    rng = np.random.default_rng(0)
+    assert not any(place_cells(rng, 2, ON_A_CHIP).hidden for _ in range(200))
+    stacked = place_cells(rng, 3, {"stacked": 1})
+    assert (len(stacked.separate), len(stacked.hidden)) == (2, 1)
+    _, boxes = site_light(rng, 2, Optics.random(rng), {"stacked": 1})
+    assert len(boxes) == 2
 
 
 def test_the_heads_best_score_is_the_share_of_like_objects_that_are_cells():
@@ -205,6 +221,29 @@ def test_an_interrupted_fine_tuning_ends_with_the_same_weights(crops, tmp_path):
     assert weights[0] == weights[1] != weights[2]
     with pytest.raises(InputError, match="already exists"):
         train_detector(crops, recipe, tmp_path / "a", Steps())
+
+
+def test_fine_tuning_says_when_it_is_worse_than_its_start(crops, tmp_path, capsys):
+    recipe = DetectorRecipe(n_models=1, epochs=2, start=open_detector("c1-ht"), learning_rate=5)
+    train_detector(crops, recipe, tmp_path / "spoilt", LogLines())
+    manifest = open_detector(tmp_path / "spoilt").manifest
+    held_out = manifest.scores["held_out"]
+    assert held_out["right_after"] < held_out["right_before"] <= held_out["crops"] == 12
+    assert "it is worse than c1-ht" in capsys.readouterr().err
+    assert "it is worse than c1-ht" in manifest.description
+
+
+def test_fifty_crops_of_far_larger_cells_improve_the_detector(data, tmp_path):
+    chamber = read_crop_sets([data / "counting-chamber"])
+    unseen = [crop for crop in chamber if crop.image_set == "Image5"][::6]
+    labelled = [crop for crop in chamber if crop.image_set != "Image5"][::40]
+    recipe = DetectorRecipe(n_models=1, start=open_detector("c1-ht"))
+    train_detector(labelled, recipe, tmp_path / "own", Steps())
+    before, after = (
+        evaluate_detector(name, unseen)["all"]["accuracy"] for name in ("c1-ht", tmp_path / "own")
+    )
+    assert after > max(before, 0.75)
+    assert "worse" not in open_detector(tmp_path / "own").manifest.description
 
 
 def test_cross_labeller_scores_against_the_other_labeller(cli, crops, tmp_path):

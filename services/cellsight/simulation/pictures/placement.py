@@ -1,6 +1,6 @@
 """Where in a capture site its cells come to rest. The shares were chosen by eye."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -16,10 +16,13 @@ from cellsight.simulation.pictures.shading import CROP_X, CROP_Y
 NOTCH_TOP, TRAP_WALL = 181.3, 188.0
 _FIRST_PLACES = {"trap": 0.78, "behind debris": 0.09, "trap wall": 0.07, "channel": 0.06}
 _LATER_PLACES = {"touching": 0.38, "trap wall": 0.19, "channel": 0.43}
+# In the ratio that single cells have, or the look would give a hidden cell away.
+_BRIGHT_LOOKS = {"spot": 0.67, "dot": 0.33}
 
 # The shares of the ways in which several cells may lie: apart, mass, ball or stacked.
 Arrangements = dict[str, float]
-ON_A_CHIP: Arrangements = {"apart": 0.7, "mass": 0.19, "stacked": 0.11}
+# A rendered chip has no stacked cells, so that its picture can show all that its truth says.
+ON_A_CHIP: Arrangements = {"apart": 0.79, "mass": 0.21}
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Placed:
     mass: list[Body]
     # The outline of a mass that has rounded up. Without one, a mass follows its cells' outlines.
     ball: Body | None = None
+    # Cells that count and aren't drawn, because another covers them.
+    hidden: tuple[Body, ...] = ()
 
 
 def _pick(rng: Generator, shares: dict[str, float]) -> str:
@@ -109,10 +114,10 @@ def _ball(rng: Generator, n_cells: int) -> Placed:
     return Placed([], cells, ball)
 
 
-def _stacked(rng: Generator, typical: float) -> list[Body]:
-    """A bright cell that all but hides the one in the trap. The two can look just like one."""
-    below = in_trap(rng, min(_radius(rng, typical), 5), "disc")
-    return [below, _beside(rng, below, rng.uniform(3.5, 5), rng.uniform(0.2, 0.45), "dot")]
+def _stacked(rng: Generator) -> tuple[Body, Body]:
+    """A small, bright cell in the trap, and the one that it hides. The two look just like one."""
+    above = in_trap(rng, rng.uniform(3.8, 5.5), _pick(rng, _BRIGHT_LOOKS))
+    return above, replace(above, y=above.y - 1)
 
 
 def _next_cell(rng: Generator, radius: float, others: list[Body]) -> Body:
@@ -134,9 +139,13 @@ def place_cells(rng: Generator, n_cells: int, arrangements: Arrangements) -> Pla
         return Placed([], _mass(rng, n_cells, typical))
     if arrangement == "ball":
         return _ball(rng, n_cells)
-    cells = _stacked(rng, typical) if arrangement == "stacked" else []
-    while len(cells) < n_cells:
+    cells: list[Body] = []
+    hidden: tuple[Body, ...] = ()
+    if arrangement == "stacked":
+        above, below = _stacked(rng)
+        cells, hidden = [above], (below,)
+    while len(cells) + len(hidden) < n_cells:
         cell = _next_cell(rng, _radius(rng, typical), cells)
         if _fits(cell, cells, 0.85):
             cells.append(cell)
-    return Placed(cells, [])
+    return Placed(cells, [], hidden=hidden)

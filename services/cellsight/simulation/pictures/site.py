@@ -159,7 +159,7 @@ def site_light(
     _add_dust(rng, light)
 
     placed = placement.place_cells(rng, n_cells, arrangements)
-    cells = placed.separate + placed.mass
+    cells = [*placed.separate, *placed.mass, *placed.hidden]
     objects = _Objects()
     _add_debris(rng, objects, cells)
     for cell in placed.separate:

@@ -23,11 +23,11 @@ from cellsight.training.detector.train import DetectorRecipe, train_detector
 # The shares of sites with none to three cells. A network takes these for how common each is, so
 # doublets are only a little commoner than on a chip.
 _OCCUPANCY = [0.22, 0.53, 0.19, 0.06]
-# Stacked cells look like one, and too many of them would teach that one looks like two.
-_ARRANGEMENTS = {"apart": 0.68, "mass": 0.17, "ball": 0.1, "stacked": 0.05}
-# An object gets the best score of its several proposals, which overstates its chance.
-_THRESHOLD = 0.8
-_PLAIN_SCORE = 0.98
+# Stacked cells look like one, and two of nine real doublets are such. They teach a network to doubt
+# a small, bright cell. Many more would teach it to call that cell two.
+_ARRANGEMENTS = {"apart": 0.6, "mass": 0.16, "ball": 0.09, "stacked": 0.15}
+# The members are so alike that they hardly ever outvote the first where it is this sure.
+_PLAIN_SCORE = 0.85
 
 
 def rendered(seed: int, n_sets: int, per_set: int) -> list[LabelledCrop]:
@@ -49,18 +49,17 @@ def train(out: Path, seed: int) -> None:
     torch.set_num_threads(1)
     common = out.with_name(f"{out.name}-common")
     if not common.exists():
-        first = DetectorRecipe(n_models=1, epochs=60, seed=seed, share_in_windows=0.92)
-        train_detector(rendered(3 * seed, 8, 2000), first, common, LogLines())
+        first = DetectorRecipe(n_models=1, epochs=100, seed=seed, share_in_windows=0.86)
+        train_detector(rendered(3 * seed, 7, 3000), first, common, LogLines())
     members = DetectorRecipe(
         epochs=2,
         seed=seed,
         start=open_detector(common),
-        learning_rate=2e-4,
+        learning_rate=1e-4,
         share_in_windows=0,
-        threshold=_THRESHOLD,
         plain_score=_PLAIN_SCORE,
     )
-    train_detector(rendered(3 * seed + 1, 5, 75), members, out, LogLines())
+    train_detector(rendered(3 * seed + 1, 5, 100), members, out, LogLines())
     shutil.rmtree(common)
 
 
