@@ -48,7 +48,7 @@ class _InTorch:
     @torch.no_grad()
     def run(self, bundle: Networks, network: str, rows: Array) -> list[Array]:
         module = self.module.to(device()).eval()
-        batches = torch.from_numpy(rows).to(device()).split(bundle.manifest.batch_size)
+        batches = torch.split(torch.from_numpy(rows).to(device()), bundle.manifest.batch_size)
         outputs = zip(*map(module, batches), strict=True)
         return [torch.cat(output).cpu().numpy() for output in outputs]
 
