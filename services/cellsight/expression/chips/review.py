@@ -7,8 +7,10 @@ from cellsight.core.chip.sites import CALLS, DOUBLET, MISSING, SINGLET
 
 # A wrong Singlet spoils the results, where another wrong call only loses a cell.
 _WEIGHT_OF_OTHER_CALLS = 0.5
-# Chosen on rendered chips, so that about a tenth of the sites are flagged.
-LEAST_PRIORITY = 0.15
+# The least priority that is flagged. With counts, it takes in under a tenth of a rendered chip's sites.
+_LEAST_WITH_COUNTS = 0.1
+# By its picture alone, any single cell may hide another, and that doubt is no reason to look.
+_LEAST_BY_PICTURE = 0.15
 # Half a typical cell's counts, in natural logs.
 FULL_SIZE = float(np.log(0.5))
 PERHAPS = {MISSING: "perhaps no cell", SINGLET: "perhaps one cell", DOUBLET: "perhaps two cells"}
@@ -23,13 +25,13 @@ def review_priority(occupancy: Array, confidence: Floats) -> Floats:
     return np.asarray((1 - confidence) * np.where(occupancy == SINGLET, 1, _WEIGHT_OF_OTHER_CALLS))
 
 
-def close_calls(occupancy: Array, probabilities: Floats) -> Array:
-    """For each verdict (n,), the likeliest other class if it is worth a look, or else blank."""
+def close_calls(occupancy: Array, probabilities: Floats, least: float = _LEAST_BY_PICTURE) -> Array:
+    """For each verdict (n,), the likeliest other class if its priority is above ``least``, or blank."""
     is_verdict = occupancy[:, None] == np.array(CALLS)
     confidence = (probabilities * is_verdict).sum(axis=1)
     runner_up = np.where(is_verdict, -1, probabilities).argmax(axis=1)
     reasons = np.array([PERHAPS[call] for call in CALLS], object)[runner_up]
-    return np.where(review_priority(occupancy, confidence) > LEAST_PRIORITY, reasons, "")
+    return np.where(review_priority(occupancy, confidence) > least, reasons, "")
 
 
 def joint_reasons(called: Array, occupancy: Array, probabilities: Floats, size: Floats) -> Array:
@@ -37,7 +39,7 @@ def joint_reasons(called: Array, occupancy: Array, probabilities: Floats, size: 
 
     Where the counts settle a conflict beyond doubt, there is nothing left to review.
     """
-    reasons = close_calls(occupancy, probabilities)
+    reasons = close_calls(occupancy, probabilities, _LEAST_WITH_COUNTS)
     is_doubtful = reasons != ""
     conflicts = {
         FULL_BUT_MISSING: (called == MISSING) & (size > FULL_SIZE),
