@@ -3,16 +3,17 @@
 What a network goes by is no such list. It gladly uses a gene that all cells have, or a tissue's soup.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from cellsight.core.arrays import Bools, Floats
+from cellsight.numerics.sparse_rows import summing
 from cellsight.training.annotator.prototypes import Prototypes
-from cellsight.training.annotator.training_set import TrainingSet
+from cellsight.training.annotator.training_set import AlignedReference, TrainingSet
 
-# Under this share of the drawn genes' counts, most cells show nothing of a gene.
+# Under this share of the counts, most cells show nothing of a gene.
 _FLOOR = 1e-4
 # A marker is this many times as high in its type as in most of the tissue's other types, and as in
 # most of those in its own branch of the tree, where they are enough to tell.
@@ -21,6 +22,8 @@ _FEWEST_KIN = 10
 # No other type of the tissue has this many times as much of it: as a rule, and in any one reference.
 _MOST_IN_A_RIVAL = 2
 _MOST_IN_ONE_REFERENCE = 5
+# Fewer cells of a label may lack a marker by chance.
+_FEWEST_CELLS = 10
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,8 @@ class _Levels:
     """The mean of each label in each reference. ``shares`` (rows, genes) is NaN where unmeasured."""
 
     shares: Floats
-    reference: pd.Index
     is_nuclei: Bools
-    # (rows, classes) the classes that the label may mean, and those that it is the best word for.
-    may_mean: Bools
+    # (rows, classes) the classes that the label is the best word for.
     teaches: Bools
 
     def typical(self, rows: Bools) -> Floats:
@@ -48,25 +49,42 @@ def _levels(prototypes: Prototypes, data: TrainingSet) -> _Levels:
     shares = pd.DataFrame(np.where(prototypes.measured, prototypes.shares, np.nan))
     means = shares.groupby([prototypes.study, prototypes.label]).mean()
     labels = means.index.get_level_values(1).to_numpy()
-    may_mean = data.allowed[labels, : len(data.taxonomy.classes)] == 1
-    reference = means.index.get_level_values(0)
-    is_nuclei = reference.isin(prototypes.study[prototypes.is_nuclei])
-    return _Levels(means.to_numpy(), reference, is_nuclei, may_mean, data.teaches(labels))
+    is_nuclei = means.index.get_level_values(0).isin(prototypes.study[prototypes.is_nuclei])
+    return _Levels(means.to_numpy(), is_nuclei, data.teaches(labels))
 
 
-def _outdone_in_a_reference(levels: _Levels, members: Bools, rivals: Bools) -> Bools:
-    """The genes (genes,) that some reference has far more of in ``rivals`` than in ``members``."""
+@dataclass(frozen=True)
+class _Published:
+    """One reference as a reader finds it, with its soup."""
 
-    def rows_within(classes: Bools) -> Bools:
-        return np.asarray(levels.may_mean.any(axis=1) & ~levels.may_mean[:, ~classes].any(axis=1))
+    # (labels, drawn genes) shares of all counts, and (labels, classes) what each label may mean.
+    shares: Floats
+    may_mean: Bools
 
-    ours, theirs = rows_within(members), rows_within(rivals)
-    outdone = np.zeros(levels.shares.shape[1], bool)
-    for reference in levels.reference[ours].intersection(levels.reference[theirs]):
-        here = levels.reference == reference
-        own = levels.shares[ours & here].mean(axis=0)
-        outdone |= levels.shares[theirs & here].max(axis=0) > _MOST_IN_ONE_REFERENCE * own + _FLOOR
-    return outdone
+    def _within(self, classes: Bools) -> Bools:
+        return np.asarray(self.may_mean.any(axis=1) & ~self.may_mean[:, ~classes].any(axis=1))
+
+    def outdone(self, members: Bools, rivals: Bools) -> Bools:
+        """The genes (genes,) that some of ``rivals`` have far more of than ``members`` do."""
+        ours = self._within(members)
+        if not ours.any():
+            return np.zeros(self.shares.shape[1], bool)
+        own = self.shares[ours].mean(axis=0)
+        # A reader looks at the row that has the type's own name, whatever its subtypes' rows hold.
+        for named in self.shares[(self.may_mean == members).all(axis=1)]:
+            own = np.minimum(own, named)
+        highest = self.shares[self._within(rivals)].max(axis=0, initial=0)
+        return np.asarray(highest > _MOST_IN_ONE_REFERENCE * own + _FLOOR)
+
+
+def _published(study: AlignedReference, data: TrainingSet, n_drawn: int) -> _Published:
+    labels, place, sizes = np.unique(study.labels, return_inverse=True, return_counts=True)
+    sums = replace(study, counts=summing(place, len(labels)) @ study.published_counts)
+    kept = np.flatnonzero(study.is_profiles | (sizes >= _FEWEST_CELLS))
+    drawn = sums.on_genes(kept, np.arange(n_drawn), len(data.genes)).toarray()
+    totals = np.maximum(sums.counts[kept].sum(axis=1), 1e-9)
+    may_mean = data.allowed[labels[kept], : len(data.taxonomy.classes)] == 1
+    return _Published(drawn / totals[:, None], may_mean)
 
 
 def specificity(prototypes: Prototypes, data: TrainingSet) -> dict[str, Floats]:
@@ -75,6 +93,7 @@ def specificity(prototypes: Prototypes, data: TrainingSet) -> dict[str, Floats]:
     tree = taxonomy.tree
     levels = _levels(prototypes, data)
     of_classes = np.array([levels.typical(rows) for rows in levels.teaches.T])
+    published = [_published(study, data, of_classes.shape[1]) for study in data.studies]
     under = dict(zip(tree.names, taxonomy.under[: len(of_classes)].T > 0, strict=True))
     scores = {}
     for node in tree:
@@ -94,11 +113,9 @@ def specificity(prototypes: Prototypes, data: TrainingSet) -> dict[str, Floats]:
             *(np.quantile(of, 0.5, axis=0, method="lower") for of in (of_rivals, of_kin))
         )
         highest = of_rivals.max(axis=0)
-        is_marker = (
-            (own >= _LEAST_LEAD * usual)
-            & (highest <= _MOST_IN_A_RIVAL * own)
-            & ~_outdone_in_a_reference(levels, members, rivals)
-        )
+        is_marker = (own >= _LEAST_LEAD * usual) & (highest <= _MOST_IN_A_RIVAL * own)
+        for reference in published:
+            is_marker &= ~reference.outdone(members, rivals)
         leads = sum(
             np.log(own / level) for level in (highest, of_siblings, of_rivals.mean(axis=0), usual)
         )

@@ -35,6 +35,8 @@ class AlignedReference:
     # (rows, features), and (features,) each one's row among the shared genes or -1.
     counts: sparse.csr_array
     gene_of: Ints
+    # The same rows before a table's soup was taken out.
+    published_counts: sparse.csr_array
     # (rows,) each one's place in `TrainingSet.allowed`.
     labels: Ints
     training: Ints
@@ -152,14 +154,23 @@ def _species(references: Sequence[Reference]) -> str:
 
 
 def _study(
-    rng: Generator, reference: Reference, gene_of: Ints, labels: Ints, allowed: Floats
+    rng: Generator,
+    reference: Reference,
+    gene_of: Ints,
+    labels: Ints,
+    allowed: Floats,
+    taxonomy: Taxonomy,
 ) -> AlignedReference:
     rows = np.arange(len(labels))
     held = np.zeros(len(rows), bool)
     doubted = np.zeros(len(rows), bool)
-    if not reference.is_profiles:
+    counts = reference.counts
+    if reference.is_profiles:
+        lineages = taxonomy.likeliest_lineage(allowed[labels])
+        counts = sparse.csr_array(without_soup(counts.toarray(), lineages))
+    else:
         held = split_cells(rng, labels, reference.donors)
-        doubted[~held] = look_mislabelled(reference.counts[~held], labels[~held], allowed)
+        doubted[~held] = look_mislabelled(counts[~held], labels[~held], allowed)
     if "corrected_by" in reference.cells:
         # A person who overruled the model in a review meant to.
         doubted &= text_column(reference.name, reference.cells, "corrected_by") == ""
@@ -167,8 +178,9 @@ def _study(
         name=reference.name,
         is_profiles=reference.is_profiles,
         is_nuclei=reference.is_nuclei,
-        counts=reference.counts,
+        counts=counts,
         gene_of=gene_of,
+        published_counts=reference.counts,
         labels=labels,
         training=rows[~held & ~doubted],
         validation=rows[held],
@@ -199,11 +211,6 @@ def make_training_set(
     studies = []
     for reference in references:
         labels = names.get_indexer(pd.Index(reference.labels))
-        if reference.is_profiles:
-            lineages = vocabulary.taxonomy.likeliest_lineage(allowed[labels])
-            clean = without_soup(reference.counts.toarray(), lineages)
-            reference = replace(reference, counts=sparse.csr_array(clean))
-        studies.append(
-            _study(rng, reference, find_genes(reference.features, genes), labels, allowed)
-        )
+        gene_of = find_genes(reference.features, genes)
+        studies.append(_study(rng, reference, gene_of, labels, allowed, vocabulary.taxonomy))
     return TrainingSet(genes, species, vocabulary.taxonomy, allowed, studies)
