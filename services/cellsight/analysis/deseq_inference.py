@@ -5,7 +5,7 @@ Arrays keep PyDESeq2's names and shapes: ``counts`` and ``mu`` are (units, genes
 ``design_matrix`` is (units, terms).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,30 +13,22 @@ from pydeseq2.default_inference import DefaultInference
 from scipy import special
 
 from cellsight.core.arrays import Bools, Floats
-from cellsight.core.threads import side_by_side
 
 # PyDESeq2's own.
 _RIDGE = 1e-6
 # Nearly all genes need under ten. The others are left to PyDESeq2.
 _MOST_ITERATIONS = 40
 _COEFFICIENT_TOLERANCE = 1e-4
-_LOG_DISPERSION_TOLERANCE = 0.02
-_VALUES_AT_ONCE = 100_000
+# Within this range of log dispersions, the loss is as good as a parabola.
+_PARABOLIC_WIDTH = 0.5
+_VALUES_AT_ONCE = 800_000
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
-def _in_blocks(fit: Callable[[slice], None], design: Floats, n_genes: int) -> None:
-    """Call ``fit`` for each block of the genes, side by side."""
+def _blocks(design: Floats, n_genes: int) -> Iterator[slice]:
     n_units, n_terms = design.shape
     step = max(_VALUES_AT_ONCE // max(n_units, n_terms**2), 1)
-
-    def fit_from(start: int) -> None:
-        # A gene that overflows is left to PyDESeq2. Each thread has its own state of errors.
-        with np.errstate(all="ignore"):
-            fit(slice(start, start + step))
-
-    with side_by_side() as pool:
-        list(pool.map(fit_from, range(0, n_genes, step)))
+    return (slice(start, start + step) for start in range(0, n_genes, step))
 
 
 def _information(design: Floats, mu: Floats, dispersions: Floats) -> Floats:
@@ -54,11 +46,14 @@ def _leverages(design: Floats, mu: Floats, dispersions: Floats) -> Floats:
     return np.asarray(spread.T * mu / (1 + mu * dispersions))
 
 
-def _golden_section(loss: Callable[[Floats], Floats], low: Floats, width: float) -> Floats:
-    """Find where each of many functions of one number is least, between ``low`` and ``low + width``."""
+def _least_place(loss: Callable[[Floats], Floats], low: Floats, width: float) -> Floats:
+    """Find where each of many functions of one number is least, between ``low`` and ``low + width``.
+
+    A golden-section search narrows the range, and one step of Newton's ends it.
+    """
     best: Floats = low + _GOLDEN * width
     best_loss = loss(best)
-    while width > _LOG_DISPERSION_TOLERANCE:
+    while width > _PARABOLIC_WIDTH:
         mirrored = 2 * low + width - best
         mirrored_loss = loss(mirrored)
         improves = mirrored_loss < best_loss
@@ -67,7 +62,12 @@ def _golden_section(loss: Callable[[Floats], Floats], low: Floats, width: float)
         best_loss = np.where(improves, mirrored_loss, best_loss)
         low = np.where(worse < best, worse, low)
         width *= _GOLDEN
-    return best
+
+    step = width / 4
+    below, above = loss(best - step), loss(best + step)
+    curvature = np.maximum(below + above - 2 * best_loss, 1e-12)
+    vertex = best - step * (above - below) / (2 * curvature)
+    return np.asarray(vertex.clip(low, low + width))
 
 
 def _dispersion_loss(
@@ -140,25 +140,19 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
     ) -> tuple[Floats, Floats, Floats, Bools]:
         coefficients = np.empty((len(disp), design_matrix.shape[1]))
         converged = np.empty(len(disp), bool)
-
-        def fit(genes: slice) -> None:
+        for genes in _blocks(design_matrix, len(disp)):
             coefficients[genes], converged[genes] = _fit_coefficients(
                 counts[:, genes], size_factors, design_matrix, disp[genes], min_mu
             )
-
-        _in_blocks(fit, design_matrix, len(disp))
         if len(hard := np.flatnonzero(~converged)):
             coefficients[hard], _, _, converged[hard] = super().irls(
                 counts[:, hard], size_factors, design_matrix, disp[hard], min_mu, beta_tol
             )
         mu = size_factors[:, None] * np.exp(design_matrix @ coefficients.T)
         leverages = np.empty_like(mu)
-
-        def find_leverages(genes: slice) -> None:
+        for genes in _blocks(design_matrix, len(disp)):
             floored = np.maximum(mu[:, genes], min_mu)
             leverages[:, genes] = _leverages(design_matrix, floored, disp[genes])
-
-        _in_blocks(find_leverages, design_matrix, len(disp))
         return coefficients, mu, leverages, converged
 
     def alpha_mle(
@@ -173,8 +167,7 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
         **_: Any,
     ) -> tuple[Floats, Bools]:
         log_dispersions = np.full(len(alpha_hat), np.log(min_disp))
-
-        def fit(genes: slice) -> None:
+        for genes in _blocks(design_matrix, len(alpha_hat)):
             loss = _dispersion_loss(
                 counts[:, genes],
                 design_matrix,
@@ -182,11 +175,9 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
                 np.log(alpha_hat[genes]),
                 prior_disp_var,
             )
-            log_dispersions[genes] = _golden_section(
+            log_dispersions[genes] = _least_place(
                 loss, log_dispersions[genes], np.log(max_disp / min_disp)
             )
-
-        _in_blocks(fit, design_matrix, len(alpha_hat))
         return np.exp(log_dispersions), np.ones(len(alpha_hat), bool)
 
     def wald_test(
@@ -200,12 +191,9 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
         **_: Any,
     ) -> tuple[Floats, Floats, Floats]:
         errors = np.empty(len(disp))
-
-        def find_errors(genes: slice) -> None:
+        for genes in _blocks(design_matrix, len(disp)):
             information = _information(design_matrix, mu[:, genes], disp[genes])
             solved = np.linalg.solve(information + ridge_factor, contrast)
             errors[genes] = np.sqrt(np.einsum("gi,gij,gj->g", solved, information, solved))
-
-        _in_blocks(find_errors, design_matrix, len(disp))
         statistics = lfc @ contrast / errors
         return 2 * special.ndtr(-np.abs(statistics)), statistics, errors

@@ -3,6 +3,7 @@
 A part is the cells of one sample that share their condition and replicate. Most samples are one part.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from cellsight.core.arrays import Bools, Floats, Ints
+from cellsight.core.threads import read_ahead
 from cellsight.numerics.sparse_rows import squared, summing
 from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.artifacts.gene_counts import gene_chunks
@@ -45,6 +47,15 @@ class Sums:
         return sum_rows(self.counts[rows], self.groups["part"].to_numpy()[rows], self.n_parts)
 
 
+def _summed(
+    pieces: Iterable[tuple[slice, sparse.csr_array]], group_of_cell: Ints, n_groups: int
+) -> Iterator[tuple[sparse.csr_array, sparse.csr_array]]:
+    """Give each piece's sums and sums of squares, (groups, genes)."""
+    for place, piece in pieces:
+        into_groups = summing(group_of_cell[place], n_groups)
+        yield into_groups @ piece, into_groups @ squared(piece)
+
+
 def sum_counts(counts: StoredCounts, cells: pd.DataFrame) -> Sums:
     """Read the counts of ``cells`` once. They have a ``part`` besides the results' columns."""
     cells = cells.assign(row=cells.index, squared_size=np.square(cells["n_counts"]))
@@ -55,10 +66,10 @@ def sum_counts(counts: StoredCounts, cells: pd.DataFrame) -> Sums:
     group_of_cell = grouped.ngroup().to_numpy()
     # They are sparse, since hundreds of small samples give thousands of groups.
     sums = squares = sparse.csr_array((len(groups), counts.genes["is_gene"].sum()))
-    for place, piece in gene_chunks(counts, cells["matrix_row"].to_numpy()):
-        into_groups = summing(group_of_cell[place], len(groups))
-        sums = sums + into_groups @ piece
-        squares = squares + into_groups @ squared(piece)
+    pieces = gene_chunks(counts, cells["matrix_row"].to_numpy())
+    for more_sums, more_squares in read_ahead(_summed(pieces, group_of_cell, len(groups))):
+        sums = sums + more_sums
+        squares = squares + more_squares
 
     totals = sums.sum(axis=1)
     # What comes of the cells' sizes alone is normalised away, and counting is the least noise.

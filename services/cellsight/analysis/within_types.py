@@ -1,15 +1,18 @@
 """Runs the test of expression for every population and lineage, and gathers its tables."""
 
+import warnings
+from functools import partial
 from itertools import pairwise
 
 import pandas as pd
 from scipy import sparse
 
 from cellsight.analysis.compared_cells import ComparedCells
-from cellsight.analysis.differential import compare_expression
+from cellsight.analysis.differential import Tested, compare_expression
 from cellsight.analysis.expression import Expression
 from cellsight.analysis.findings import WithinTypes
 from cellsight.analysis.samples import constant_columns
+from cellsight.core.threads import side_by_side
 from cellsight.models.annotator.protocol import UNKNOWN
 from cellsight.runs.artifacts.analysis import ALL_CELLS, Pseudobulk
 from cellsight.runs.design import FEWEST_CELLS, FEWEST_REPLICATES, Contrast, Design
@@ -30,6 +33,17 @@ def _tested_rows(compared: ComparedCells) -> dict[Population, dict[str, str]]:
             if above in rows:
                 branches[rows[above]][population] = below
     return branches
+
+
+def _test_rows(
+    expression: Expression, contrast: Contrast, rows: dict[Population, dict[str, str]]
+) -> dict[Population, Tested | None]:
+    # A test between cells holds hundreds of dense rows, so those take turns.
+    threads = 0 if contrast.design.replicate_column else 1
+    # Each test swaps the process's filters of warnings, and threads may swap them back in any order.
+    with warnings.catch_warnings(action="ignore"), side_by_side(threads) as pool:
+        tested = pool.map(partial(compare_expression, expression, contrast), rows, rows.values())
+        return dict(zip(rows, tested, strict=True))
 
 
 def _too_few(design: Design, rows: list[Population]) -> str:
@@ -55,8 +69,7 @@ def compare_within_types(
         keys = [contrast.cells[name] for name in UNIT]
         about_units = constant_columns(columns.loc[contrast.cells.index], keys)
         too_small = []
-        for row, branches in _tested_rows(compared).items():
-            tested = compare_expression(expression, contrast, row, branches)
+        for row, tested in _test_rows(expression, contrast, _tested_rows(compared)).items():
             if tested is None:
                 if contrast.design.replicate_column or not row.is_lineage:
                     too_small.append(row)

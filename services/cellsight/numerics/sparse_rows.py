@@ -35,4 +35,6 @@ def add_by_group(sums: Floats, matrix: sparse.csr_array, groups: Ints) -> None:
 def summing(groups: Ints, n_groups: int, weights: Floats | None = None) -> sparse.csr_array:
     """Give the matrix (groups, rows) that sums rows within ``groups`` (rows,), each times its weight."""
     weights = np.ones(len(groups)) if weights is None else weights
-    return sparse.csr_array((weights, (groups, np.arange(len(groups)))), (n_groups, len(groups)))
+    # With wider indices, SciPy would copy those of every matrix that this one multiplies.
+    places = np.asarray(groups, np.int32), np.arange(len(groups), dtype=np.int32)
+    return sparse.csr_array((weights, places), (n_groups, len(groups)))

@@ -21,16 +21,19 @@ from cellsight.runs.workspace import Workspace
 from cellsight.v1.tasks_pb2 import WriteReport, WriteResults
 
 
-def _write_cells(
+def _write_tables(
     run: Results, analysis: Analysis, record: Mapping[str, Any], *, with_counts: bool
 ) -> None:
     out = run.work.out
     shown = public(analysis.table)
+
+    def write_text() -> None:
+        write_cells_csv(out / outputs.CELLS_CSV, shown, run.counts, record["sample"])
+        write_analysis(out, analysis)
+
     # Formatting text keeps one core busy, and copying the counts another.
     with ThreadPoolExecutor(1) as pool:
-        text = pool.submit(
-            write_cells_csv, out / outputs.CELLS_CSV, shown, run.counts, record["sample"]
-        )
+        text = pool.submit(write_text)
         if run.counts and with_counts:
             write_h5ad(out / outputs.CELLS_H5AD, run, analysis, shown, record)
         text.result()
@@ -40,17 +43,15 @@ def write_results(task: WriteResults, work: Workspace) -> None:
     """Write the labels, which are so on disk before the analysis starts."""
     run = Results(task, work)
     record = run.write_record(run.table, complete=False)
-    _write_cells(run, Analysis(run.table), record, with_counts=not work.options.analysis)
+    _write_tables(run, Analysis(run.table), record, with_counts=not work.options.analysis)
 
 
 def write_report(task: WriteReport, work: Workspace) -> None:
     run = Results(task.run, work)
     analysis = read_analysis(run)
     if run.outputs.HasField("map"):
-        write_analysis(work.out, analysis)
-        _write_cells(
-            run, analysis, run.write_record(analysis.table, complete=True), with_counts=True
-        )
+        record = run.write_record(analysis.table, complete=True)
+        _write_tables(run, analysis, record, with_counts=True)
     evidence = collect_evidence(run, analysis)
     # Written last, so that its timings cover the files above.
     record = run.write_record(analysis.table, complete=True)
