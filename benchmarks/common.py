@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import anndata
@@ -39,6 +39,10 @@ class Cost:
 
     def __str__(self):
         return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+
+
+def median(costs):
+    return Cost(*np.median([astuple(cost) for cost in costs], axis=0))
 
 
 # Linux counts a parent's memory into its child's peak, so a small process starts the measured one.

@@ -17,6 +17,7 @@ from benchmarks.common import (
     many_cells,
     measure,
     measure_together,
+    median,
     real_data,
     run_parts,
     scratch,
@@ -52,13 +53,17 @@ def sheet_of(n_samples, n_cells):
 
 
 def twelve_samples():
+    """The two short runs vary most, so each is the median of three."""
     sheet, paths = sheet_of(12, 8000)
     with scratch() as name:
-        one = measure(*CELLSIGHT, "run", "--counts", paths[0], "--out", Path(name, "one"))
+        one = median(
+            measure(*CELLSIGHT, "run", "--counts", path, "--out", Path(name, path.stem))
+            for path in paths[:3]
+        )
         command = *CELLSIGHT, "run", "--samplesheet", sheet, *COMPARE, "--out", Path(name, "all")
         study = measure_together(*command)
         stored = gigabytes_in(Path(name, "all"))
-        again = measure(*command, "--baseline", "b")
+        again = median(measure(*command, "--baseline", baseline) for baseline in "bab")
     print(f"       one sample {one}; the study {study}; another baseline {again}")
     print(f"       {stored:.2f} GB on disk for {gigabytes_in(*paths):.2f} GB of counts")
     target("the study's time over one sample's", study.seconds / one.seconds, most=9)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import many_cells, scratch
+from benchmarks.common import many_cells, scratch, target
 from benchmarks.services import ONE_THREAD, running, timed_run
 from cellsight.core.chip.sites import Site
 from cellsight.runs.kinds import STAGES
@@ -39,7 +39,10 @@ def seconds_so_far(stack):
 
 
 def stored_gigabytes(stack):
-    return sum(file.size for file in bucket_of(stack).listing("")) / 1e9
+    def under(prefix):
+        return sum(file.size for file in bucket_of(stack).listing(prefix)) / 1e9
+
+    return pd.Series({"GB stored": under(""), "GB of that uploaded": under("uploads")})
 
 
 def chip_inputs(folder):
@@ -69,7 +72,7 @@ def sizing():
             wall = timed_run(client, **inputs, annotator="pbmc")
             seconds[name] = seconds_so_far(stack) - before
             peaks[name] = {part: peak_gigabytes(stack.pid(part)) for part in (*SERVICES, "triton")}
-            whole[name] = {"wall seconds": wall, "GB stored": stored_gigabytes(stack) - stored}
+            whole[name] = {"wall seconds": wall, **(stored_gigabytes(stack) - stored)}
     seconds, whole = pd.DataFrame(seconds), pd.DataFrame(whole)
     print("seconds", seconds.round(1), whole.round(2), sep="\n")
     print("peak GB so far", pd.DataFrame(peaks).round(2), sep="\n")
@@ -79,3 +82,6 @@ def sizing():
         print(f"projected for a day of {day}:")
         print(pd.DataFrame({"hours": (spent / 3600).round(2), "replicas or cores": replicas}))
         print(f"{whole.loc['GB stored', list(runs)] @ pd.Series(runs):.0f} GB stored")
+    stored, uploaded = whole.loc[["GB stored", "GB of that uploaded"], ATLAS]
+    target("GB that a million cells' run leaves", stored - uploaded, most=5)
+    target("the same with its input", stored, most=5)

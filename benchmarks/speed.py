@@ -8,16 +8,13 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import astuple
-
-import numpy as np
 
 from benchmarks.annotation_peers import HERE, PEERS_PYTHON, PYTHON_PEERS
 from benchmarks.common import (
     CELLSIGHT,
-    Cost,
     many_cells,
     measure,
+    median,
     real_data,
     run_parts,
     scratch,
@@ -45,10 +42,6 @@ def cellsight_run(counts, annotator):
 def celltypist_run(counts):
     with scratch() as out:
         return measure(*PYTHON_PEERS, "celltypist", immune_model(), counts, f"{out}/labels.txt")
-
-
-def median(costs):
-    return Cost(*np.median([astuple(cost) for cost in costs], axis=0))
 
 
 def whole_processes(depth):
