@@ -1,8 +1,6 @@
 """`cellsight`, with its commands `run` and `demo`."""
 
-import atexit
 import errno
-import gc
 import io
 import sys
 from collections.abc import Iterator
@@ -119,8 +117,6 @@ def _refusals_as_errors() -> Iterator[None]:
 def main() -> None:
     # Threads that copy and hash would otherwise wait 5 ms for the GIL after every block.
     sys.setswitchinterval(0.0002)
-    # Python would spend 0.4 s on collecting the libraries' objects, just before it ends.
-    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # An ASCII locale then shows an accent by its code, as stderr does already.
         sys.stdout.reconfigure(errors="backslashreplace")
