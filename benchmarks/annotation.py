@@ -102,6 +102,15 @@ def unknown():
     )
 
 
+def acinar():
+    """Segerstolpe's reference has islet and duct cells, and Baron's whole study acinar ones too."""
+    cells = anndata.read_h5ad(real_data() / "studies/baron2016_pancreas.h5ad")
+    labels = cells.obs["author_label"].astype(str)
+    said = cellsight.annotate(cells, annotator=model("segerstolpe2016"))["cell_type"].astype(str)
+    print(pd.crosstab(labels, said, normalize="index").round(2).to_string())
+    target("acinar cells named ductal", (said[labels == "acinar"] == "ductal").mean(), most=0.15)
+
+
 def monocytes():
     """Zheng's CD34+ sample holds monocytes, and is five times as deep as its monocyte sample."""
     cells = anndata.read_h5ad(counts_file("hao2021_unlabelled"))
@@ -201,6 +210,7 @@ if __name__ == "__main__":
         peers,
         accuracy,
         unknown,
+        acinar,
         monocytes,
         ablation,
         sctransform,

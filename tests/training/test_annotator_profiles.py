@@ -1,8 +1,11 @@
 """What training makes of mean profiles: their soup, nuclei, imagined siblings and markers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from cellsight.core.type_tree import reference_tree
 from cellsight.models.annotator.tree.taxonomy import Taxonomy
@@ -11,7 +14,7 @@ from cellsight.training.annotator.nuclei import Nuclei, nuclear_effect
 from cellsight.training.annotator.prototypes import Prototypes
 from cellsight.training.annotator.soup import without_soup
 from cellsight.training.annotator.specific_genes import specificity
-from cellsight.training.annotator.training_set import TrainingSet
+from cellsight.training.annotator.training_set import AlignedReference, TrainingSet
 from cellsight.training.annotator.vocabulary import open_types
 
 LEAVES = ["AT1", "AT2", "Ciliated", "Fibroblast", "Naive B"]
@@ -94,3 +97,26 @@ def test_markers_are_a_types_own_and_neither_common_nor_soup(lung):
     scores = specificity(prototypes_of(profiles, range(5)), lung)
     for leaf in LEAVES:
         assert np.flatnonzero(np.isfinite(scores[leaf])).tolist() == own_genes(leaf).tolist()
+
+
+def test_a_gene_that_one_published_table_has_far_more_of_elsewhere_is_no_marker(lung):
+    clean = clean_profiles()
+    doubtful, *sound = own_genes("AT1")
+    published = clean.copy()
+    published[LEAVES.index("Fibroblast"), doubtful] = 60
+    rows = np.arange(len(LEAVES))
+    table = AlignedReference(
+        name="table",
+        is_profiles=True,
+        is_nuclei=False,
+        counts=sparse.csr_array(clean),
+        gene_of=np.arange(clean.shape[1]),
+        published_counts=sparse.csr_array(published),
+        labels=rows,
+        training=rows,
+        validation=rows[:0],
+        n_mislabelled=0,
+    )
+    lung = replace(lung, genes=pd.DataFrame(index=table.gene_of), studies=[table])
+    scores = specificity(prototypes_of(clean, rows), lung)
+    assert np.flatnonzero(np.isfinite(scores["AT1"])).tolist() == sound

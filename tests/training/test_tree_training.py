@@ -11,6 +11,7 @@ from cellsight.core.errors import InputError
 from cellsight.core.progress import Silent
 from cellsight.core.type_tree import reference_tree
 from cellsight.models.annotator.bundle import open_annotator
+from cellsight.models.annotator.tree.unlikeness import unlikeness
 from cellsight.training.annotator.mislabels import look_mislabelled
 from cellsight.training.annotator.references import Reference, load_profiles
 from cellsight.training.annotator.vocabulary import vocabulary_of_labels
@@ -112,6 +113,50 @@ def test_an_untaught_type_gets_no_leaf_and_the_sample_says_so(model, tmp_path):
     run = cellsight.run(out=tmp_path / "run", counts=counts, annotator=model, analysis=False)
     assert not run.cells()["cell_type"].isin(open_annotator(model).manifest.classes).any()
     assert "outside the scope" in (tmp_path / "run" / "run.json").read_text()
+
+
+def test_acinar_cells_are_not_named_for_the_duct_whose_markers_they_share(data, tmp_path):
+    cells = anndata.read_h5ad(data / "studies/baron2016_pancreas.h5ad")
+    labels = cells.obs["author_label"].astype(str)
+    flags = parse_flags("annotator", {"layout": "pca", "epochs": 4})
+    train([data / "counts/segerstolpe2016.h5ad"], flags, tmp_path / "model", Silent())
+    said = cellsight.annotate(cells, annotator=tmp_path / "model")
+    acinar = said[labels == "acinar"]
+    assert (acinar["best_guess"] == "ductal").mean() > 0.9
+    assert (acinar["unknown_because"] == "fits no known type").mean() > 0.9
+    assert acinar["confidence"].median() < 0.5
+    taught = labels.isin(["alpha", "beta", "delta", "gamma", "ductal"])
+    assert (said["cell_type"].astype(str) == labels)[taught].mean() > 0.85
+
+
+def test_a_soup_of_a_few_genes_refutes_no_name(model):
+    kinds = {"helper": CD4, "B cell": B, "monocyte": MONO, "NK cell": NK}
+    cells = simulated.cells(kinds, seed=14)
+    counts = cells.X.toarray()
+    last_drawn = open_annotator(model).image.drawn_names[-3:]
+    counts[:100, cells.var_names.get_indexer(last_drawn)] += 200
+    cells.X = sparse.csr_matrix(counts)
+    assert (names(model, cells)[:100] == "helper").mean() > 0.9
+
+
+@pytest.mark.parametrize("depth", [100, 1000, 20_000])
+def test_a_neighbourhood_is_unlike_its_class_only_by_what_counting_doesnt_explain(model, depth):
+    annotator = open_annotator(model)
+    image, rng = annotator.image, np.random.default_rng(0)
+    classes = np.repeat(np.arange(4), 10)
+    shares = image.class_profiles[classes]
+    # The last group is half of another type.
+    shares[30:] = (shares[30:] + image.class_profiles[4]) / 2
+    counts = rng.poisson(depth * shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
+    neighbours = np.repeat(np.arange(40).reshape(4, 10), 10, axis=0)
+    measured = np.ones(image.n_drawn, bool)
+    found = unlikeness(counts, measured, neighbours, classes, classes, image)
+    assert np.abs(found[:30]).max() < 0.03
+    assert found[30:].min() > 0.04
+    # Without two other classes, the platform may be the cause.
+    assert not unlikeness(
+        counts[20:], measured, neighbours[:20], classes[20:], classes[20:], image
+    ).any()
 
 
 def test_only_cells_of_an_excluded_type_look_mislabelled():

@@ -19,8 +19,10 @@ _FLOOR = 1e-4
 # most of those in its own branch of the tree, where they are enough to tell.
 _LEAST_LEAD = 3
 _FEWEST_KIN = 10
-# No other type of the tissue has this many times as much of it: as a rule, and in any one reference.
+# No other type of the tissue has this many times as much of it, as a rule.
 _MOST_IN_A_RIVAL = 2
+# Nor has another lineage this many times as much in any one reference. Those differ too much on
+# where one sibling ends and the next begins.
 _MOST_IN_ONE_REFERENCE = 5
 # Fewer cells of a label may lack a marker by chance.
 _FEWEST_CELLS = 10
@@ -74,7 +76,7 @@ class _Published:
         for named in self.shares[(self.may_mean == members).all(axis=1)]:
             own = np.minimum(own, named)
         highest = self.shares[self._within(rivals)].max(axis=0, initial=0)
-        return np.asarray(highest > _MOST_IN_ONE_REFERENCE * own + _FLOOR)
+        return np.asarray(highest > np.maximum(_MOST_IN_ONE_REFERENCE * own, _FLOOR))
 
 
 def _published(study: AlignedReference, data: TrainingSet, n_drawn: int) -> _Published:
@@ -95,6 +97,7 @@ def specificity(prototypes: Prototypes, data: TrainingSet) -> dict[str, Floats]:
     of_classes = np.array([levels.typical(rows) for rows in levels.teaches.T])
     published = [_published(study, data, of_classes.shape[1]) for study in data.studies]
     under = dict(zip(tree.names, taxonomy.under[: len(of_classes)].T > 0, strict=True))
+    lineages = np.array([tree[name].broad_type for name in taxonomy.classes])
     scores = {}
     for node in tree:
         members = under[node.name]
@@ -115,7 +118,7 @@ def specificity(prototypes: Prototypes, data: TrainingSet) -> dict[str, Floats]:
         highest = of_rivals.max(axis=0)
         is_marker = (own >= _LEAST_LEAD * usual) & (highest <= _MOST_IN_A_RIVAL * own)
         for reference in published:
-            is_marker &= ~reference.outdone(members, rivals)
+            is_marker &= ~reference.outdone(members, rivals & (lineages != node.broad_type))
         leads = sum(
             np.log(own / level) for level in (highest, of_siblings, of_rivals.mean(axis=0), usual)
         )

@@ -46,6 +46,8 @@ _WITH_A_TREE = Constants(least_alone=0.5)
 _WITH_ONE_LEVEL = Constants(sure=0.6, sure_alone=0.9, own_weight=0.3, untaught_odds=0.1)
 # Foreign cells nearly always get more than this, and most misfits of a known type get less.
 _LEAST_UNTAUGHT = 0.05
+# Chosen on the atlases' folds and the six pairs, where taught types mostly lie under a tenth.
+MOST_UNLIKENESS = 0.12
 
 
 def _search(
@@ -74,7 +76,8 @@ def constants_for(taxonomy: Taxonomy, *, learned_untaught: bool) -> Constants:
     has_one_level = len(taxonomy.tree) == len(taxonomy.tree.leaves)
     constants = _WITH_ONE_LEVEL if has_one_level else _WITH_A_TREE
     least_untaught = _LEAST_UNTAUGHT if learned_untaught else 0.0
-    return constants.model_copy(update={"least_untaught": least_untaught})
+    guards = {"least_untaught": least_untaught, "most_unlikeness": MOST_UNLIKENESS}
+    return constants.model_copy(update=guards)
 
 
 def _checkpoints(

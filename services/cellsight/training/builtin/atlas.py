@@ -22,7 +22,7 @@ from cellsight.models.annotator.tree.manifest import (
 )
 from cellsight.models.format import MANIFEST, read_manifest_as
 from cellsight.training.annotator.recipe import make_recipe
-from cellsight.training.annotator.train import train_on_vocabulary
+from cellsight.training.annotator.train import MOST_UNLIKENESS, train_on_vocabulary
 from cellsight.training.builtin import atlas_validation as validation
 from cellsight.training.builtin.atlas_sources import (
     Source,
@@ -36,7 +36,12 @@ from cellsight.training.builtin.mixed_profiles import part_mixed_profiles
 _RECIPE = {"batch_size": 256, "learning_rate": 3e-3, "label_smoothing": 0.01, "epochs": 9}
 # Chosen on the folds. An atlas has many outputs, so the floor under each one's prior is lower.
 _CONSTANTS = Constants(
-    sure=0.9, sure_alone=0.9, least_alone=0.5, least_untaught=0.05, neighbour_floor=0.002
+    sure=0.9,
+    sure_alone=0.9,
+    least_alone=0.5,
+    least_untaught=0.05,
+    most_unlikeness=MOST_UNLIKENESS,
+    neighbour_floor=0.002,
 )
 # Each calibration of a manifest, and the correction that it is for.
 _CALIBRATIONS = {"calibration": "none", "calibration_with_neighbours": "auto"}

@@ -14,6 +14,7 @@ from cellsight.models.annotator.correction import Projection
 from cellsight.models.annotator.drawing import Cells
 from cellsight.models.annotator.tree.manifest import Constants
 from cellsight.models.annotator.tree.network import Network
+from cellsight.models.annotator.tree.unlikeness import unlikeness
 from cellsight.numerics.neighbours import nearest, unit_rows
 from cellsight.numerics.pca import principal_axes
 
@@ -29,12 +30,21 @@ class Neighbourhoods:
     # (landmarks, components) unit vectors, and (landmarks, outputs).
     places: Floats
     probabilities: Floats
+    # (landmarks,) how far the counts around each are from its likeliest class. Older plans lack it.
+    unlikeness: Floats | None = None
 
     def nearest_to(self, values: Floats) -> Ints:
         """Each cell's nearest landmark (cells,), from its normalised values (cells, genes)."""
         if not len(values):
             return np.zeros(0, np.int64)
         return nearest(unit_rows(self.projection.of(values)), self.places, 1)[0][:, 0]
+
+    def refuted_classes(self, n_classes: int, most_unlikeness: float | None) -> Ints:
+        """Each landmark's likeliest class (landmarks,) if the counts are too unlike it, and else -1."""
+        if self.unlikeness is None or most_unlikeness is None:
+            return np.full(len(self.places), -1)
+        likeliest = self.probabilities[:, :n_classes].argmax(axis=1)
+        return np.where(self.unlikeness > most_unlikeness, likeliest, -1)
 
 
 def _gains_from_others(observed: Floats, expected: Floats, largest: float) -> Floats:
@@ -95,4 +105,11 @@ def fit_neighbourhoods(
     ends = np.cumsum([len(cells) for cells in batches])[:-1]
     by_batch = zip(batches, np.split(own, ends), np.split(lineages, ends), strict=True)
     corrected = np.vstack([_corrected_probabilities(*b, network, constants) for b in by_batch])
-    return Neighbourhoods(projection, places, corrected[neighbours].mean(axis=1))
+    around = corrected[neighbours].mean(axis=1)
+
+    n_classes = len(network.taxonomy.classes)
+    counts = np.vstack([cells.counts for cells in batches])
+    guesses = corrected[:, :n_classes].argmax(axis=1)
+    likeliest = around[:, :n_classes].argmax(axis=1)
+    unlike = unlikeness(counts, measured, neighbours, guesses, likeliest, network.image)
+    return Neighbourhoods(projection, places, around, unlike)

@@ -1,6 +1,6 @@
 """A sample's labels: each cell's name or why it has none, and calibrated confidences."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -61,6 +61,27 @@ def _names(namer: Namer, evidence: Evidence, plan: TreeFit) -> Names:
     return Names(**arrays)
 
 
+def _without_refuted(
+    names: Names, evidence: Evidence, plan: TreeFit, namer: Namer
+) -> tuple[Names, Bools]:
+    """Give a cell its leaf's parent where its neighbours' counts refute the leaf.
+
+    The cells (cells,) whose leaf has no parent are marked. The probabilities stay, and so do the
+    populations: a treatment that changes cells a lot must not seem to replace them.
+    """
+    if plan.neighbourhoods is None:
+        return names, np.zeros(len(names.node), bool)
+    classes, tree = namer.taxonomy.classes, namer.taxonomy.tree
+    limit = namer.constants.most_unlikeness
+    refuted = plan.neighbourhoods.refuted_classes(len(classes), limit)[evidence.neighbourhood]
+    place = {name: node for node, name in enumerate(tree.names)}
+    leaf = np.array([place[name] for name in classes])[refuted]
+    parent = np.array([place.get(tree[name].parent, NO_NAME) for name in classes])[refuted]
+    is_refuted = (refuted >= 0) & (names.node == leaf)
+    broader = replace(names, node=np.where(is_refuted, parent, names.node))
+    return broader, is_refuted & (parent == NO_NAME)
+
+
 def _unknown_because(names: Names, misfits: Bools) -> Array:
     because = np.full(len(misfits), "", object)
     unnamed = names.node == NO_NAME
@@ -102,9 +123,9 @@ def decide(
 ) -> Labels:
     """A ``quota`` replaces the thresholds by the paper's rule: the least confident are Unknown."""
     constants = manifest.constants
-    names = _names(namer, evidence, plan)
+    names, left_unnamed = _without_refuted(_names(namer, evidence, plan), evidence, plan, namer)
     misfit = profile_fit.misfit(evidence.fit, passing, len(manifest.classes), constants)
-    misfits = _misfits(misfit, evidence, namer)
+    misfits = _misfits(misfit, evidence, namer) | left_unnamed
     strangeness = np.where(misfits, 1, names.untaught + names.of_other_tissue)
     _note_strangers(strangeness[passing], manifest.name, notes)
 
@@ -115,7 +136,7 @@ def decide(
     best_probability = probabilities.max(axis=1)
     # The network must choose among its outputs, and its choice says little where no profile fits.
     confidence = calibration.chance(best_probability)
-    steps_beyond = (misfit[misfits] - constants.most_misfit) / _HALVING_MISFIT
+    steps_beyond = np.maximum(misfit[misfits] - constants.most_misfit, 0) / _HALVING_MISFIT
     confidence[misfits] *= 0.5 ** (1 + steps_beyond)
     probabilities *= (confidence / np.maximum(best_probability, 1e-30))[:, None]
 

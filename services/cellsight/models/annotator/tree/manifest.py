@@ -67,6 +67,8 @@ class Constants(BaseModel):
     # A misfit counts only if the network gives untaught lineages this much. A network that learned none
     # has no say, and this is zero.
     least_untaught: float = 0.0
+    # A cell doesn't get a leaf's name if its neighbourhood's `unlikeness` to that leaf is above this.
+    most_unlikeness: float | None = None
 
     # The `auto` correction. A deeper cell weighs no more in the gains than one with these counts.
     gain_rounds: int = 2

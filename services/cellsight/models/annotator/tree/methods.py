@@ -33,4 +33,8 @@ def methods_text(manifest: TreeManifest, fitted: TreeFit | None, quota: float) -
             f"{manifest.constants.foreign_tissue_odds:g}."
         )
     sentences.append(quota_sentence(quota) if quota else _naming_rule(manifest))
+    if fitted and fitted.neighbourhoods and manifest.constants.most_unlikeness and not quota:
+        sentences.append(
+            "A type's name was withheld where the neighbours' summed counts were unlike its profile."
+        )
     return " ".join(sentences)
