@@ -103,9 +103,11 @@ def raw_hashed_lane(n_cells=20_000, n_empty=300_000, n_tags=8):
     genes = sparse.vstack([cells.X[:n_cells] + second, empty])
     values = sparse.hstack([genes, tag_counts(first_tags, second_tags, n_tags)], "csr", np.int32)
     names = [f"Hashtag_{i + 1}" for i in range(n_tags)]
+    # A few of so many random barcodes repeat.
+    distinct = list(dict.fromkeys(barcodes(2 * values.shape[0])))
     lane = anndata.AnnData(
         values,
-        pd.DataFrame(index=barcodes(n_cells + n_empty)),
+        pd.DataFrame(index=distinct[: values.shape[0]]),
         pd.DataFrame({"gene_ids": [*cells.var["gene_ids"], *names]}, [*cells.var_names, *names]),
     )
     kinds = ["Gene Expression"] * cells.n_vars + ["Antibody Capture"] * n_tags

@@ -19,7 +19,7 @@ _DEPTHS = np.geomspace(1, 1e6, 25)
 
 
 def _capped(values: Floats) -> Floats:
-    return np.minimum(values, _LARGEST_SHARE * values.sum(axis=-1, keepdims=True))
+    return np.asarray(np.minimum(values, _LARGEST_SHARE * values.sum(axis=-1, keepdims=True)))
 
 
 def _overlap(counts: Floats, profile: Floats) -> Floats:
@@ -75,4 +75,4 @@ def unlikeness(
         profiles = np.vstack([arrays.profiles[kind], arrays.variants[arrays.variant_class == kind]])
         on_measured = _capped(profiles[:, : image.n_drawn] * measured)
         distances[own] = 1 - np.max([_overlap(pooled, profile) for profile in on_measured], axis=0)
-    return _beyond_the_platform(pd.Series(distances), classes).fillna(0).to_numpy(np.float32)
+    return np.asarray(_beyond_the_platform(pd.Series(distances), classes).fillna(0), np.float32)
