@@ -14,7 +14,7 @@ from infra.local.processes import until
 from tests import released
 from tests.expression.hashed_lanes import write_hashed_lane
 from tests.reviews import cells_in, types_table
-from tests.stack.helpers import bucket_of, ended, frozen, settings_of
+from tests.stack.helpers import bucket_of, ended, frozen, restarted, settings_of
 from tests.studies.contract import StudyContract, write_sheet
 
 ANNOTATOR = released.SECOND.folder / "annotator"
@@ -166,6 +166,13 @@ def test_a_study_that_is_cancelled_as_it_starts_stays_cancelled(mode, tmp_path):
     mode.succeed("ctrl")
     assert not studies.start_study(runs, waiting)
     assert ended(mode.client, mode.ids["group-pair"]).state == api.STATE_CANCELLED
+
+
+def test_a_study_starts_as_its_members_end_and_waits_for_no_sweep(mode):
+    with restarted(mode.stack, "gateway", sweep_seconds=3600):
+        mode.extend("ctrl", max_genes=5000)
+        mode.succeed("group-pair")
+        assert not mode.client.get(mode.ids["group-pair"]).status.stale
 
 
 def test_a_waiting_study_starts_though_a_rival_for_its_epoch_has_queued_it(mode):

@@ -1,4 +1,4 @@
-"""Starts queued runs, lab by lab in fair shares.
+"""Starts queued runs, lab by lab in fair shares, and studies whose members have ended.
 
 Kafka's topics are first come, first served. So only a few runs are let into them at a time, and the
 rest wait here, where another lab's run can pass them.
@@ -12,10 +12,11 @@ from dataclasses import dataclass
 
 from cellsight.cluster import telemetry
 from cellsight.cluster.chores import contained, once
+from cellsight.cluster.gateway.studies import start_study
 from cellsight.cluster.lanes import is_large
 from cellsight.cluster.runs import ACTIVE, QUEUED, EpochId, RunId, Runs, waits_for_members
 
-# How often the queue is looked at while runs wait, and how old a reported position may be.
+# How often the queue is looked at while runs or studies wait, and how old a reported position may be.
 _LOOK_SECONDS = 0.5
 
 
@@ -41,6 +42,8 @@ def positions_in_queue(
 @dataclass(frozen=True)
 class _Snapshot:
     positions: dict[EpochId, int]
+    # Each study that waits for its members, and whether any of those is still active.
+    studies: dict[EpochId, bool]
     taken_at: float
 
 
@@ -51,16 +54,18 @@ class Admission:
         self._runs = runs
         self._settings = runs.settings
         self._woken = threading.Event()
-        self._latest = _Snapshot({}, time.monotonic())
+        self._latest = _Snapshot({}, {}, time.monotonic())
         self._reported_labs: set[str] = set()
 
-    def _look(self) -> dict[EpochId, int]:
+    def _look(self) -> _Snapshot:
         # An epoch is marked as queued before it is active, so in this order none seems to be running.
         active = self._runs.marked(ACTIVE)
         queued = set(self._runs.marked(QUEUED))
         # Large runs take other lanes and last far longer, so they have a queue of their own.
         by_size: dict[bool, list[EpochId]] = {False: [], True: []}
         positions: dict[EpochId, int] = {}
+        studies: dict[EpochId, bool] = {}
+        active_ids = {marked.run.id for marked in active}
         # Ids count down with time.
         for marked in sorted(active, key=lambda marked: marked.run.id, reverse=True):
             with contained("admission", run_id=marked.run.id):
@@ -69,25 +74,28 @@ class Admission:
                     continue
                 if not waits_for_members(epoch):
                     by_size[is_large(epoch.spec, self._settings.large_bytes)].append(marked)
-                elif marked in queued:
+                    continue
+                studies[marked] = not active_ids.isdisjoint(epoch.request.member_runs)
+                if marked in queued:
                     # A rival for this epoch's number queued it, and lost. A waiting study needs no turn.
                     positions[marked] = 0
         for epochs in by_size.values():
             waiting = [epoch for epoch in epochs if epoch in queued]
             running = Counter(epoch.run.lab for epoch in epochs if epoch not in queued)
             positions |= positions_in_queue(waiting, running, self._settings.runs_at_once)
-        self._latest = _Snapshot(positions, time.monotonic())
-        return positions
+        snapshot = self._latest = _Snapshot(positions, studies, time.monotonic())
+        return snapshot
 
     def position(self, epoch: EpochId) -> int:
         """1 if it is the next to start, and 0 if it doesn't have to wait."""
         latest = self._latest
         if epoch in latest.positions and time.monotonic() - latest.taken_at < 2 * _LOOK_SECONDS:
             return latest.positions[epoch]
-        return self._look().get(epoch, 0)
+        return self._look().positions.get(epoch, 0)
 
     def admit(self) -> None:
-        positions = self._look()
+        snapshot = self._look()
+        positions = snapshot.positions
         n_waiting = Counter(epoch.run.lab for epoch, position in positions.items() if position)
         self._reported_labs |= n_waiting.keys()
         for lab in self._reported_labs:
@@ -96,6 +104,17 @@ class Admission:
             if position == 0:
                 with contained("admission", run_id=run.id):
                     self._start(run, number)
+        for study, has_active_members in snapshot.studies.items():
+            if not has_active_members:
+                with contained("admission", run_id=study.run.id):
+                    self._queue_study(study)
+
+    def _queue_study(self, waiting: EpochId) -> None:
+        state = self._runs.load(waiting.run)
+        if state is None or state.number != waiting.number or state.end:
+            return
+        if start_study(self._runs, state):
+            self.wake()
 
     def _start(self, run: RunId, number: int) -> None:
         try:
@@ -110,8 +129,9 @@ class Admission:
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
-            is_stale = time.monotonic() - self._latest.taken_at > self._settings.sweep_seconds
-            if self._woken.wait(_LOOK_SECONDS) or self._latest.positions or is_stale:
+            latest = self._latest
+            is_stale = time.monotonic() - latest.taken_at > self._settings.sweep_seconds
+            if self._woken.wait(_LOOK_SECONDS) or latest.positions or latest.studies or is_stale:
                 self._woken.clear()
                 if not once(self.admit):
                     stopping.wait(self._settings.backoff_seconds)

@@ -46,7 +46,7 @@ def serve_gateway(settings: ClusterSettings) -> None:
     gateway = Gateway(runs, submissions, admission, uploads, registry, trainings, stopping)
     inbox = Watcher(settings, store, Intake(runs, submissions, registry), labs)
     seconds_between = {
-        Sweeper(runs, submissions).sweep: settings.sweep_seconds,
+        Sweeper(runs).sweep: settings.sweep_seconds,
         trainings.tend: settings.sweep_seconds,
         inbox.take_in: min(settings.inbox_settle_seconds / 3, 5),
         IdleModels(settings).unload: settings.model_idle_seconds / 4,

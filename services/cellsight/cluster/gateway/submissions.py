@@ -192,10 +192,6 @@ class Submissions:
             self._admission.wake()
         return self.find(lab, run.id)
 
-    def start_study(self, state: RunState) -> None:
-        if studies.start_study(self._runs, state):
-            self._admission.wake()
-
     def retry(self, lab: str, run_id: str) -> RunState:
         """Take up a run that failed or was cancelled, or a study that is stale."""
         state = self.find(lab, run_id)

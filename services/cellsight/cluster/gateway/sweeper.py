@@ -9,7 +9,6 @@ import structlog
 from cellsight.cluster import telemetry
 from cellsight.cluster.adapters import kafka
 from cellsight.cluster.chores import contained
-from cellsight.cluster.gateway.submissions import Submissions
 from cellsight.cluster.lanes import lane_of
 from cellsight.cluster.runs import ACTIVE, QUEUED, EpochId, Runs, RunState
 
@@ -31,10 +30,9 @@ class Sweeper:
     Its tasks count as lost once their lane has got past every message that it then held.
     """
 
-    def __init__(self, runs: Runs, submissions: Submissions) -> None:
+    def __init__(self, runs: Runs) -> None:
         self._runs = runs
         self._store = runs.store
-        self._submissions = submissions
         self._quiet: dict[EpochId, _Quiet] = {}
 
     def _tend(self, marked: EpochId) -> RunState | None:
@@ -51,9 +49,7 @@ class Sweeper:
             self._runs.clear_markers(run, number)
         elif state.end:
             self._runs.finish(state, state.end)
-        elif state.waits_for_members:
-            self._submissions.start_study(state)
-        else:
+        elif not state.waits_for_members:
             self._runs.advance(run)
             return state
         return None
