@@ -7,6 +7,7 @@ import numpy as np
 from cellsight.analysis.integration import integrate
 from cellsight.analysis.structure import CellGraph
 from cellsight.core.arrays import Array, Floats, Ints
+from cellsight.core.threads import read_ahead, side_by_side
 from cellsight.numerics.neighbours import nearest
 from cellsight.numerics.normalising import expression_of, log_normalised
 from cellsight.numerics.pca import Embedding
@@ -22,6 +23,7 @@ MOST_CELLS = 25_000
 _FEWEST_OF_A_BATCH = 30
 # A cell that wasn't fitted is drawn among this many that were.
 _PLACED_AMONG = 3
+_CELLS_IN_A_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,8 @@ def _components(counts: StoredCounts, rows: Ints) -> Floats:
     embedding = Embedding.fit(expression)
     if len(fitted) == len(rows):
         return embedding.points[in_sample]
-    pieces = gene_chunks(counts, rows)
-    return np.vstack([embedding.place(expression_of(genes, piece)) for _, piece in pieces])
+    pieces = (expression_of(genes, piece) for _, piece in gene_chunks(counts, rows))
+    return np.vstack([embedding.place(piece) for piece in read_ahead(pieces)])
 
 
 def _cells_to_fit(counts: StoredCounts, rows: Ints, batches: Ints) -> Ints:
@@ -73,6 +75,14 @@ def _cells_to_fit(counts: StoredCounts, rows: Ints, batches: Ints) -> Ints:
         ]
         picked = counts.sample(np.union1d(picked, np.concatenate(of_each)), len(rows))
     return np.searchsorted(rows, picked)
+
+
+def _nearest_fitted(points: Floats, fitted_points: Floats) -> Ints:
+    """Give each of ``points`` (cells, components) the fitted cells that it is drawn among."""
+    blocks = np.array_split(points, len(points) // _CELLS_IN_A_BLOCK + 1)
+    with side_by_side() as pool:
+        found = pool.map(lambda block: nearest(block, fitted_points, _PLACED_AMONG)[0], blocks)
+        return np.vstack(list(found))
 
 
 def map_cells(
@@ -92,7 +102,7 @@ def map_cells(
     neighbours = np.empty((len(rows), _PLACED_AMONG), np.int64)
     neighbours[fitted] = np.arange(len(fitted))[:, None]
     others = np.setdiff1d(np.arange(len(rows)), fitted)
-    neighbours[others], _ = nearest(points[others], points[fitted], _PLACED_AMONG)
+    neighbours[others] = _nearest_fitted(points[others], points[fitted])
     # A neighbour from another cluster would draw the cell into the gap between the two.
     nearest_fitted = neighbours[:, :1]
     neighbours = np.where(

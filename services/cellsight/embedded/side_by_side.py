@@ -90,7 +90,7 @@ def _outcomes(
         parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
         yield from parallel(joblib.delayed(job)() for job in jobs)
     # The study's own analysis needs the memory of the idle processes.
-    get_reusable_executor(reuse=True).shutdown()
+    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
 
 def run_rows(
