@@ -21,6 +21,8 @@ from tests.stack.pods import Namespace
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts/cellsight"
+# No kubelet is there to confirm that a pod has stopped.
+AT_ONCE = "--force", "--grace-period=0"
 
 
 def open_crd(kind):
@@ -125,7 +127,7 @@ def space(plane, servers, request, tmp_path, monkeypatch):
     )
     yield space
     space.helm("uninstall", "sc", "--ignore-not-found")
-    space.kubectl("delete", "jobs,pods", "--all", "--force", "--grace-period=0")
+    space.kubectl("delete", "replicasets,jobs,pods", "--all", "--ignore-not-found", *AT_ONCE)
 
 
 def install(space, *words):
@@ -313,6 +315,9 @@ def test_the_demo_runs_with_the_charts_commands_and_its_metrics_exist(space):
 def test_training_jobs(space, plane, tmp_path):
     stack = space.stack
     install(space, "--set-string", "settings.CELLSIGHT_SWEEP_SECONDS=1")
+    # A Triton pod that an earlier release made just as it was removed would hold a GPU for good.
+    of_others = f"--field-selector=metadata.namespace!={space.name}"
+    plane.call("kubectl", "delete", "pods", "--all-namespaces", of_others, *AT_ONCE)
     spec = spec_of(space, "gateway")
     config = plane.kubeconfig(
         "gateway", space.kubectl("create", "token", spec["serviceAccountName"]).stdout.strip()
