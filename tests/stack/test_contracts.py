@@ -4,6 +4,9 @@ import json
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from threading import Event
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,9 +17,9 @@ from cellsight.cluster.models import EVERYONE
 from cellsight.core.errors import CellsightError, OutageError
 from cellsight.models.annotator.bundle import open_annotator
 from cellsight.models.detector.bundle import open_detector
-from infra.local.processes import cpu_seconds, get, until
+from infra.local.processes import get, until
 from tests.contracts import InferenceContract, StoreContract
-from tests.stack.helpers import bucket_of, messages, new_bucket, settings_of
+from tests.stack.helpers import bucket_of, messages, new_bucket, paused, settings_of
 
 IMAGES = np.ones((2, 48, 48), np.uint8)
 
@@ -111,29 +114,48 @@ def test_kafka_with_a_client_certificate(servers):
         kafka.Broker(settings_of(servers, **secure)).check()
 
 
+@contextmanager
+def freezing_once_found(pid):
+    """Triton stops just after it has said that it is live, and so with a request in hand."""
+    find = Replicas.next_live
+    has_frozen = Event()
+    with ExitStack() as thawing:
+
+        def find_and_freeze(replicas):
+            client = find(replicas)
+            thawing.enter_context(paused([pid]))
+            has_frozen.set()
+            return client
+
+        with patch.object(Replicas, "next_live", find_and_freeze):
+            yield has_frozen
+
+
 def test_a_request_that_outlasts_or_ends_triton_is_no_outage(servers):
     servers.start_triton("triton-2")
     detector = open_detector("c1-ht")
-    crops = np.zeros((200, 252, 252), np.uint8)
 
-    def detect(crops, **settings):
+    def detect(**settings):
         inference = triton(servers, triton=servers.address("triton-2"), **settings)
-        return inference.run(detector, detector.manifest.networks[0], crops)
+        crop = np.zeros((1, 252, 252), np.uint8)
+        return inference.run(detector, detector.manifest.networks[0], crop)
 
-    detect(crops[:1])
-    with ThreadPoolExecutor(1) as pool:
-        idle_seconds = cpu_seconds(servers.pid("triton-2"))
-        detecting = pool.submit(detect, crops)
-        until(lambda: cpu_seconds(servers.pid("triton-2")) > idle_seconds + 0.2, "Triton to work")
+    detect()
+    with (
+        freezing_once_found(servers.pid("triton-2")),
+        pytest.raises(CellsightError, match=r"took over 0\.5 s") as late,
+    ):
+        detect(triton_seconds=0.5)
+    with freezing_once_found(servers.pid("triton-2")) as has_frozen, ThreadPoolExecutor(1) as pool:
+        detecting = pool.submit(detect)
+        assert has_frozen.wait(60)
         servers.kill("triton-2")
         with pytest.raises(CellsightError, match="died during a request") as died:
             detecting.result()
     with pytest.raises(OutageError):
-        detect(crops[:1])
+        detect()
     servers.start_triton("triton-2")
-    detect(crops[:1])
-    with pytest.raises(CellsightError, match=r"took over 0\.02 s") as late:
-        detect(crops, triton_seconds=0.02)
+    detect()
     assert not isinstance(died.value, OutageError)
     assert not isinstance(late.value, OutageError)
 
