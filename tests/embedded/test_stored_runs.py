@@ -70,7 +70,7 @@ def test_a_missing_or_damaged_file_is_made_again(out, pattern, damage, redone):
     damage(hidden(out, pattern))
     steps = Steps()
     cellsight.run(out=out, progress=steps, **OPTIONS)
-    assert steps.seen == ({*redone, "Writing results", "Writing the report"} if redone else set())
+    assert steps.seen == ({*redone, "Writing the report"} if redone else set())
     pd.testing.assert_frame_equal(cells_in(out), before)
 
 

@@ -90,19 +90,19 @@ def test_a_change_redoes_only_what_depends_on_it(change, redone):
     assert {key.partition("-")[0] for key in finish(spec) - before} == expected
 
 
-def test_another_baseline_repeats_only_the_comparison_and_the_files():
+def test_another_baseline_repeats_only_the_comparison_and_the_report():
     spec = full_spec()
     spec.options = '{"compare": "condition"}'
     before = finish(spec)
     spec.options = '{"compare": "condition", "baseline": "treated"}'
     redone = {key.partition("-")[0] for key in finish(spec) - before}
-    assert redone == {"check_design", "compare_cells", "write_results", "write_report"}
+    assert redone == {"check_design", "compare_cells", "write_report"}
 
 
-def test_gene_images_are_not_needed_once_they_are_classified():
+def test_gene_images_and_the_early_labels_are_not_needed_in_the_end():
     done = {key: pb.Done(outputs=pb.Artifacts(key=key), shards=3) for key in finish(full_spec())}
     spent = plan_run(full_spec(), done.get).spent
-    assert [key.partition("-")[0] for key in spent] == ["draw_cells"] * 3
+    assert sorted(key.partition("-")[0] for key in spent) == ["draw_cells"] * 3 + ["write_results"]
     assert not plan_run(full_spec(), {key: done[key] for key in done.keys() - spent}.get).ready
 
 
@@ -114,7 +114,8 @@ def test_the_shards_evidence_is_made_again_only_for_another_quota():
     kept = {key: done[key] for key in done.keys() - whole.spent - whole.dispensable}
     assert plan_run(spec, kept.get).done.keys() == done.keys()
     spec.options = '{"unknown_quota": 0.01}'
-    assert {task.key for task in plan_run(spec, kept.get).ready} == whole.spent
+    drawn = {key for key in whole.spent if key.startswith("draw_cells")}
+    assert {task.key for task in plan_run(spec, kept.get).ready} == drawn
 
 
 def test_a_new_version_of_one_kind_of_task_redoes_only_what_follows_from_it(monkeypatch):

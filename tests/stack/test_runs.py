@@ -160,6 +160,18 @@ def test_a_chip_is_reviewed_and_then_extended_with_its_counts(stack, client, chi
     assert len(logged(stack, "doublets", "task done", run_id=run.id)) == 4
 
 
+def test_a_run_keeps_two_sets_of_results_however_often_it_changes(stack, client, small):
+    """The last quota is the first again, whose results and shards' evidence are long gone."""
+    run = client.submit(**small, unknown_quota=0.1)
+    first = results_of(client, run.id)
+    for quota in (0.2, 0.3, 0.1):
+        client.submit(extend=run.id, unknown_quota=quota)
+        last = results_of(client, run.id)
+    assert_same(last, first)
+    keys = bucket_of(stack).keys(f"runs/alpha/{run.id}")
+    assert sum(key.endswith("/cells.h5ad") for key in keys) == 2
+
+
 def test_a_pushed_model_never_changes_under_a_run(cli, stack, client, small, tmp_path):
     folder = shutil.copytree(BUILT_IN / "atlas-human", tmp_path / "blood")
     assert [cli("models", "push", folder).out for _ in range(2)] == ["blood@1\n"] * 2

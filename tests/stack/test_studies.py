@@ -80,7 +80,13 @@ def test_a_sheet_downloads_as_it_runs_on_a_laptop_and_takes_another_baseline(mod
     for name in ("index.html", "group-pair/cells.csv", "group-pair/composition.csv"):
         assert (mode.out / name).read_bytes() == (here / name).read_bytes(), name
 
+    def stored_counts():
+        keys = bucket_of(mode.stack).keys(f"runs/alpha/{mode.ids['group-pair']}")
+        return [key for key in keys if key.endswith("/cells.h5ad")]
+
+    [before] = stored_counts()
     mode.extend("group-pair", baseline="stim")
+    assert stored_counts() == [before]
     assert ",ctrl,stim," in (mode.results("group-pair") / "composition.csv").read_text()
 
 

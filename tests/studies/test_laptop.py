@@ -77,14 +77,14 @@ def test_a_run_that_is_interrupted_leaves_the_earlier_results(mode):
     assert snapshot(mode.out) == before
 
 
-def test_another_baseline_repeats_only_the_comparison_and_the_studys_files(mode):
-    written = {path: path.stat().st_mtime_ns for path in mode.out.glob("[cs]*/cells.h5ad")}
+def test_another_baseline_repeats_only_the_comparison_and_the_report(mode):
+    written = {path: path.stat().st_mtime_ns for path in mode.out.glob("*/cells.*")}
+    assert len(written) == 6
     steps = Steps()
     run_samplesheet(mode.sheet, OPTIONS | {"baseline": "stim"}, mode.out, steps)
     assert steps.seen - {"Samples"} == {
         "Checking the comparison",
         "Comparing samples",
-        "Writing results",
         "Writing the report",
     }
     assert {path: path.stat().st_mtime_ns for path in written} == written
@@ -158,3 +158,23 @@ def test_a_sample_that_is_run_alone_cannot_take_another_name(mode):
     with pytest.raises(cellsight.InputError, match="would rename the sample sheet's ctrl"):
         mode.extend("ctrl", sample="other")
     assert snapshot(mode.out) == before
+
+
+def test_cells_that_outlast_a_comparison_are_those_that_a_fresh_run_writes(mode, tmp_path):
+    options = {"annotator": OPTIONS["annotator"], "counts": tmp_path / "both.h5ad"}
+    mode.results("group-pair").joinpath("cells.h5ad").rename(options["counts"])
+    again = cellsight.run(out=tmp_path / "again", compare="condition", **options).folder
+    assert (again / "differential.csv").exists()
+    cellsight.run(out=again, **options)
+    fresh = cellsight.run(out=tmp_path / "fresh", **options).folder
+    assert {path.name for path in again.iterdir()} == {path.name for path in fresh.iterdir()}
+    for name in ("cells.csv", "cells.h5ad"):
+        assert (again / name).read_bytes() == (fresh / name).read_bytes()
+
+
+def test_cells_that_were_removed_are_written_again_under_another_baseline(mode):
+    written = mode.results("group-pair") / "cells.h5ad"
+    before = written.read_bytes()
+    written.unlink()
+    run_samplesheet(mode.sheet, OPTIONS | {"baseline": "stim"}, mode.out, Silent())
+    assert written.read_bytes() == before

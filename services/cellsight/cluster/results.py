@@ -13,13 +13,15 @@ from cellsight.core.store import Store
 from cellsight.migrations.buckets import derived_manifest, parse_epoch
 from cellsight.migrations.manifests import parse_manifest
 from cellsight.runs import outputs
-from cellsight.runs.kinds import KINDS, kind_of_key
+from cellsight.runs.kinds import KINDS, WRITING_RESULTS, kind_of_key
 from cellsight.runs.manifest import MANIFEST, dump_manifest, manifest_of, review_spec
 from cellsight.runs.planner import Plan
 from cellsight.runs.workspace import forget_task, remove_dead_attempts
 from cellsight.v1 import gateway_pb2 as api
 from cellsight.v1.state_pb2 import Epoch
 from cellsight.v1.tasks_pb2 import RunManifest, RunSpec
+
+_READ_BY_NO_STUDY = ("map_cells", "compare_cells", *WRITING_RESULTS)
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,22 @@ def results_so_far(store: Store, plan: Plan) -> dict[str, str]:
     return found
 
 
+def _outdated(store: Store, prefix: str, number: int, plan: Plan) -> set[str]:
+    """The tasks that made results before the standing ones, which a download may still be reading."""
+    standing = last_good(store, prefix, number - 1, withdrawn=True)
+    if standing is None:
+        return set()
+    done = {key.rpartition("/")[2] for key in store.keys(f"{prefix}/done")}
+    of_results = {key for key in done if kind_of_key(key) in _READ_BY_NO_STUDY}
+    return of_results - {*plan.done, *standing.manifest.tasks}
+
+
 def record_success(store: Store, prefix: str, number: int, plan: Plan) -> None:
     """This comes before the epoch's end is written, so that no run succeeds without a manifest."""
     manifest = manifest_of(plan, results_so_far(store, plan))
     store.create(_key(prefix, number, MANIFEST), dump_manifest(manifest))
     remove_dead_attempts(store, prefix, plan.done)
-    for key in plan.spent | plan.dispensable:
+    for key in plan.spent | plan.dispensable | _outdated(store, prefix, number, plan):
         forget_task(store, prefix, key)
 
 

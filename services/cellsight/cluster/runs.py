@@ -125,7 +125,8 @@ class Runs:
         self.broker = broker
         self._read_once = lru_cache(20_000)(self._read)
 
-    def _read(self, key: str) -> bytes:
+    def _read(self, key: str, _version: str = "") -> bytes:
+        """The version keeps apart, in the cache, the markers of a task that was done again."""
         if (content := self.store.read(key)) is None:
             raise FileNotFoundError(key)
         return content
@@ -162,12 +163,12 @@ class Runs:
         if state.waits_for_members:
             return Plan()
         folder = f"{state.run.prefix}/done"
-        stored = set(self.store.keys(folder))
+        stored = {marker.key: marker for marker in self.store.objects(f"{folder}/")}
 
         def find(key: str) -> Done | None:
             with suppress(FileNotFoundError):
-                if f"{folder}/{key}" in stored:
-                    return Done.FromString(self._read_once(f"{folder}/{key}"))
+                if marker := stored.get(f"{folder}/{key}"):
+                    return Done.FromString(self._read_once(marker.key, marker.version))
             return None
 
         return plan_run(state.epoch.spec, find)

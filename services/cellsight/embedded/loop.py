@@ -1,6 +1,6 @@
 """Does a run's tasks one after another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from cellsight.core.progress import Progress
@@ -13,15 +13,25 @@ PREFIX = "run"
 
 
 class Loop:
-    """Yields each task that is still to do. The caller does it before asking for the next."""
+    """Yields each task that is still to do. The caller does it before asking for the next.
 
-    def __init__(self, spec: RunSpec, runtime: Runtime, progress: Progress) -> None:
+    The tasks that are ``published`` count as done, though their files have left the store.
+    """
+
+    def __init__(
+        self,
+        spec: RunSpec,
+        runtime: Runtime,
+        progress: Progress,
+        published: Mapping[str, Done] = {},
+    ) -> None:
+        self._published = published
         self._spec, self._progress = spec, progress
         self._read = partial(read_done, runtime.store, PREFIX)
         self.plan = Plan()
 
     def _find(self, key: str) -> Done | None:
-        return self.plan.done.get(key) or self._read(key)
+        return self.plan.done.get(key) or self._published.get(key) or self._read(key)
 
     def __iter__(self) -> Iterator[Task]:
         while True:

@@ -1,6 +1,6 @@
 """One run into one folder."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from cellsight.migrations.manifests import parse_manifest
 from cellsight.models.onnx_inference import OnnxInference
 from cellsight.runs import outputs
 from cellsight.runs.identity import main_inputs
-from cellsight.runs.kinds import AFTER_REVIEWS, kind_of_key
+from cellsight.runs.kinds import AFTER_REVIEWS, WRITING_RESULTS, kind_of_key
 from cellsight.runs.manifest import MANIFEST, dump_manifest, manifest_of
 from cellsight.runs.planner import Plan, plan_run
 from cellsight.runs.result import RunResult, read_result
@@ -38,17 +38,26 @@ def result_keys(folder: OutFolder) -> dict[str, str]:
     return {name: f"../{name}" for name in outputs.RESULTS if (folder.path / name).exists()}
 
 
-def _publish(folder: OutFolder, spec: RunSpec, plan: Plan, done: Done) -> None:
+def _make_way(folder: OutFolder, spec: RunSpec, plan: Plan, kept: Collection[str] = ()) -> None:
+    """Withdraw the earlier results, so that no file outlives the settings that it came from."""
+    folder.write_record(MANIFEST, dump_manifest(manifest_of(plan, {})))
+    folder.claim(main_inputs(spec))
+    folder.withdraw([name for name in REPLACED if name not in kept])
+
+
+def _publish(folder: OutFolder, done: Done) -> None:
     """Move a reporting task's files out of the store."""
-    if kind_of_key(done.outputs.key) == "write_results":
-        # The labels replace all earlier results, so no file outlives the settings it came from.
-        folder.write_record(MANIFEST, dump_manifest(manifest_of(plan, {})))
-        folder.claim(main_inputs(spec))
-        folder.withdraw(REPLACED)
     for name in outputs.RESULTS:
         if name in done.checksums:
             file = folder.store.download(f"{done.outputs.location}/{name}", folder.scratch)
             folder.publish(file, name, done.checksums[name])
+
+
+def _publish_at_once(folder: OutFolder, spec: RunSpec, plan: Plan, done: Done) -> None:
+    """``plan`` is from before the task was done."""
+    if plan.results is None:
+        _make_way(folder, spec, plan)
+    _publish(folder, done)
 
 
 def _finish(folder: OutFolder, spec: RunSpec, plan: Plan) -> RunResult:
@@ -62,30 +71,6 @@ def _finish(folder: OutFolder, spec: RunSpec, plan: Plan) -> RunResult:
     return read_result(folder.path)
 
 
-def compute(
-    folder: OutFolder,
-    spec: RunSpec,
-    progress: Progress,
-    on_results: Callable[[Plan, Done], None] = lambda plan, done: None,
-) -> Plan:
-    """Do the run's tasks. Its results stay in the store, unless ``on_results`` takes them."""
-    runtime = local_runtime(folder.store, folder.scratch)
-    loop = Loop(spec, runtime, progress)
-    for task in loop:
-        done = perform(runtime, PREFIX, task)
-        if writes_results(task.key):
-            on_results(loop.plan, done)
-    return loop.plan
-
-
-def publish_computed(folder: OutFolder, spec: RunSpec, plan: Plan) -> RunResult:
-    """Replace the folder's results with those that `compute` left in the store."""
-    for key, done in plan.done.items():
-        if writes_results(key):
-            _publish(folder, spec, plan, done)
-    return _finish(folder, spec, plan)
-
-
 def _standing_manifest(folder: OutFolder) -> RunManifest | None:
     """The manifest of the folder's results, if they are whole."""
     with suppress(InputError):
@@ -95,13 +80,44 @@ def _standing_manifest(folder: OutFolder) -> RunManifest | None:
     return None
 
 
+def _published(manifest: RunManifest | None, *kinds: str) -> dict[str, Done]:
+    """Markers for the tasks of these kinds whose files stand in the folder."""
+    keys = [key for key in manifest.tasks if kind_of_key(key) in kinds] if manifest else []
+    return {key: Done(outputs=Artifacts(key=key)) for key in keys}
+
+
+def compute(
+    folder: OutFolder,
+    spec: RunSpec,
+    progress: Progress,
+    on_results: Callable[[Plan, Done], None] = lambda plan, done: None,
+) -> Plan:
+    """Do the run's tasks. Its results stay in the store, unless ``on_results`` takes them."""
+    runtime = local_runtime(folder.store, folder.scratch)
+    loop = Loop(spec, runtime, progress, _published(_standing_manifest(folder), "write_results"))
+    for task in loop:
+        done = perform(runtime, PREFIX, task)
+        if writes_results(task.key):
+            on_results(loop.plan, done)
+    return loop.plan
+
+
+def publish_computed(folder: OutFolder, spec: RunSpec, plan: Plan) -> RunResult:
+    """Replace the folder's results with those that `compute` left in the store."""
+    assert plan.results is not None and plan.report is not None
+    of_cells, of_report = plan.done[plan.results.key], plan.done[plan.report.key]
+    _make_way(folder, spec, plan, kept=() if of_cells.checksums else outputs.OF_CELLS)
+    _publish(folder, of_cells)
+    _publish(folder, of_report)
+    return _finish(folder, spec, plan)
+
+
 def _is_up_to_date(folder: OutFolder, spec: RunSpec, sound: Mapping[str, Done]) -> bool:
     """Whether the folder's results are the very ones that ``spec`` would write."""
     manifest = _standing_manifest(folder)
     if manifest is None or read_result(folder.path).record["status"] != "complete":
         return False
-    written = {k: Done(outputs=Artifacts(key=k)) for k in manifest.tasks if writes_results(k)}
-    plan = plan_run(spec, {**sound, **written}.get)
+    plan = plan_run(spec, {**sound, **_published(manifest, *WRITING_RESULTS)}.get)
     if plan.ready:
         return False
     # An input may have moved.
@@ -124,9 +140,8 @@ def run_in(folder: OutFolder, spec: RunSpec, progress: Progress) -> RunResult:
     try:
         if (folder.path / outputs.REPORT).exists():
             return publish_computed(folder, spec, compute(folder, spec, progress))
-        return _finish(
-            folder, spec, compute(folder, spec, progress, partial(_publish, folder, spec))
-        )
+        publish = partial(_publish_at_once, folder, spec)
+        return _finish(folder, spec, compute(folder, spec, progress, publish))
     except GridError as refusal:
         if not refusal.picture:
             raise

@@ -45,7 +45,7 @@ def drop_tasks(folder: OutFolder, is_unwanted: Callable[[str], bool]) -> None:
 
 
 def writes_results(key: str) -> bool:
-    """Such a task is never reused, since its files move out of the store."""
+    """Such a task's marker isn't kept, since its files move out of the store."""
     return kind_of_key(key) in WRITING_RESULTS
 
 

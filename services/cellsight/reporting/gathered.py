@@ -79,6 +79,9 @@ class Results(FinalRows):
         seconds["reporting"] = seconds.get("reporting", 0) + time.perf_counter() - self.started
         n_empty = self.counts.facts.n_empty_droplets if self.counts else 0
         record = run_record(self._provenance, table, n_empty, seconds, complete=complete)
+        # An option that this task isn't told would pass for its default.
+        told = vars(self.work.options)
+        record["settings"] = {o: value for o, value in record["settings"].items() if o in told}
         findings = read_findings(self.outputs, self.work)
         record["findings"] = findings.model_dump(mode="json")
         write_json(self.work.out / outputs.RUN_JSON, record)

@@ -25,6 +25,8 @@ from cellsight.runs.artifacts.counts import ANTIBODIES, StoredCounts
 from cellsight.runs.record_notes import CARD_IN_UNS, RECORD_IN_UNS
 
 _TAG_TYPE = re.compile(r"multiplex|hto|cmo|hash", re.IGNORECASE)
+# These parts of the record would give the same cells another file, or aren't known yet.
+_NOT_OF_THE_CELLS = ("status", "timings", "findings")
 
 
 @dataclass(frozen=True)
@@ -210,8 +212,7 @@ def _spread_graph(graph: Any, rows: _Rows) -> Any:
 
 
 def _uns(run: Results, analysis: Analysis, record: Mapping[str, Any]) -> dict[str, Any]:
-    # Without its timings, the same run gives the same file.
-    lasting = {key: value for key, value in record.items() if key not in ("status", "timings")}
+    lasting = {key: value for key, value in record.items() if key not in _NOT_OF_THE_CELLS}
     # As JSON, because HDF5 can hold neither a list of records nor a name with a slash.
     uns: dict[str, Any] = {RECORD_IN_UNS: json.dumps(lasting)}
     if run.card:

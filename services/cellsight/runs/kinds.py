@@ -43,8 +43,8 @@ KINDS = {
     "finish_cells": Kind("expression", "Deciding on each cell", version=1),
     "map_cells": Kind("analysis", "Mapping cells", version=1),
     "compare_cells": Kind("analysis", "Comparing samples", version=1),
-    "write_results": Kind("reporting", "Writing results", version=4),
-    "write_report": Kind("reporting", "Writing the report", version=4),
+    "write_results": Kind("reporting", "Writing results", version=5),
+    "write_report": Kind("reporting", "Writing the report", version=5),
 }
 STAGES = tuple(dict.fromkeys(kind.stage for kind in KINDS.values()))
 # The kinds whose outputs are the users' results.

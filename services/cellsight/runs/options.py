@@ -19,7 +19,7 @@ from cellsight.core.errors import InputError
 class Use:
     """Where an option applies."""
 
-    # The kinds of task whose outputs depend on it. Those of reporting read every option.
+    # The kinds of task whose outputs depend on it. The report reads every option.
     read_by: tuple[str, ...] = ()
     # It makes sense only beside one of these options.
     needs: tuple[str, ...] = ()
@@ -237,6 +237,8 @@ NO_ANNOTATOR = "none"
 DEFAULT_ANNOTATOR = "atlas"
 MODEL_OPTIONS = ("detector", "annotator")
 ANALYSIS_OPTIONS = tuple(option for option, use in USES.items() if use.of_analysis)
+# No cell's own results depend on these.
+COMPARISON_OPTIONS = tuple(option for option, use in USES.items() if use.read_by == _COMPARING)
 # Files, models and the sample's name have places of their own in a run's spec.
 SETTINGS = tuple(o for o in USES if o not in (*PATH_OPTIONS, *MODEL_OPTIONS, "sample"))
 

@@ -16,5 +16,7 @@ RESULTS = (
     SAMPLES,
     PSEUDOBULK,
 )
+# These results are written before the comparison, and outlast a change of it.
+OF_CELLS = (CELLS_CSV, CELLS_H5AD)
 INDEX = "index.html"
 REVIEWS = "reviews.json"

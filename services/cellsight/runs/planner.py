@@ -269,12 +269,36 @@ class _Planner:
             return _only(self.stored(), *BEFORE_REVIEWS)
         return self.study() if self.spec.members else self.sample()
 
+    def cells_to_write(self, outputs: pb.RunOutputs) -> pb.WriteResults:
+        """No option of the comparison reaches this task, so another one writes no counts again."""
+        write = pb.WriteResults(spec=self.spec, inputs=outputs, seconds=self.seconds())
+        write.spec.options = options_for("write_results", self.spec)
+        # A review writes what a whole run with its decisions would.
+        write.spec.ClearField("stored")
+        return write
+
+    def labels_first(self, outputs: pb.RunOutputs, mapping: pb.MapCells) -> None:
+        """Write the labels before the slow map, unless the user has them from an earlier run."""
+        if self.spec.HasField("stored") or self.spec.members:
+            return
+        write = self.cells_to_write(outputs)
+        mapped = pb.RunOutputs(map=self.promised(map_cells=mapping))
+        mapped.MergeFrom(outputs)
+        if self._find_done(self.promised(write_results=self.cells_to_write(mapped)).key):
+            self.pass_over(self.promised(write_results=write), self.plan.spent)
+        else:
+            self.plan.results = self.need(write_results=write).outputs
+
     def analyse(self, outputs: pb.RunOutputs) -> None:
-        """Add the map and the comparison to ``outputs``."""
+        """Add the map and the comparison to ``outputs``. The cells are written meanwhile."""
         roles = "counts", "cells", "labels", "rows", "map"
-        outputs.map.CopyFrom(self.need(map_cells={"inputs": _only(outputs, *roles)}).outputs)
-        comparison = self.need(compare_cells={"inputs": _only(outputs, *roles)})
-        outputs.comparison.CopyFrom(comparison.outputs)
+        mapping = pb.MapCells(inputs=_only(outputs, *roles))
+        self.labels_first(outputs, mapping)
+        outputs.map.CopyFrom(self.need(map_cells=mapping).outputs)
+        written = self.offer(write_results=self.cells_to_write(outputs))
+        compared = self.offer(compare_cells={"inputs": _only(outputs, *roles)})
+        self.plan.results, comparison = self.outputs([written, compared])
+        outputs.comparison.CopyFrom(comparison)
 
     def whole(self) -> None:
         outputs = self.before_reviews()
@@ -282,10 +306,10 @@ class _Planner:
         self.finish(outputs)
         stages.outputs.CopyFrom(outputs)
         self.plan.spec, self.plan.stages = self.spec, stages
-        write = pb.WriteResults(spec=self.spec, inputs=outputs, seconds=self.seconds())
-        self.plan.results = self.need(write_results=write).outputs
         if outputs.HasField("counts") and options_of(self.spec).analysis:
             self.analyse(stages.outputs)
+        else:
+            self.plan.results = self.need(write_results=self.cells_to_write(outputs)).outputs
         write = pb.WriteResults(spec=self.spec, inputs=stages.outputs, seconds=self.seconds())
         report = pb.WriteReport(run=write, results=self.plan.results)
         self.plan.report = self.need(write_report=report).outputs

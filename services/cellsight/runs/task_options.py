@@ -4,8 +4,7 @@ import json
 from types import SimpleNamespace
 from typing import cast
 
-from cellsight.runs.kinds import WRITING_RESULTS
-from cellsight.runs.options import SETTINGS, USES, RunOptions
+from cellsight.runs.options import COMPARISON_OPTIONS, SETTINGS, USES, RunOptions
 from cellsight.v1.tasks_pb2 import RunSpec
 
 
@@ -20,7 +19,11 @@ def options_of(spec: RunSpec) -> RunOptions:
 
 
 def _read_by(kind: str) -> list[str]:
-    return [o for o in SETTINGS if kind in WRITING_RESULTS or kind in USES[o].read_by]
+    if kind == "write_report":
+        return list(SETTINGS)
+    if kind == "write_results":
+        return [option for option in SETTINGS if option not in COMPARISON_OPTIONS]
+    return [option for option in SETTINGS if kind in USES[option].read_by]
 
 
 def options_for(kind: str, spec: RunSpec) -> str:
