@@ -7,7 +7,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 .PHONY: gene-index ontology demo test test-install lint protos requirements c1-ht atlas stack stack-down test-stack soak images pods \
-	hand-off stack-programs bench-annotation bench-cluster
+	hand-off stack-programs bench-annotation
 
 demo: .venv/base.done
 	$(BIN)/cellsight demo --out demo
@@ -129,11 +129,10 @@ bench-annotation: .venv/all.done .peers/done
 
 bench-speed bench-study bench-sheets: .peers/done
 
+bench-cluster bench-features: .stack/tools.done
+
 bench-%: .venv/all.done
 	$(BIN)/python -m benchmarks.$* $(PARTS)
-
-bench-cluster: .venv/all.done .stack/tools.done
-	$(BIN)/python -m benchmarks.cluster $(PARTS)
 
 .peers/done: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .peers

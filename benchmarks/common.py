@@ -107,7 +107,9 @@ def many_cells(n, study="pbmc3k"):
     if path.exists():
         return path
     WORK.mkdir(parents=True, exist_ok=True)
-    real, rng = anndata.read_h5ad(real_data() / f"counts/{study}.h5ad"), np.random.default_rng(0)
+    real = anndata.read_h5ad(next(real_data().glob(f"*/{study}.h5ad")))
+    real.var["gene_ids"] = real.var.get("gene_ids", real.var_names)
+    rng = np.random.default_rng(0)
     picked, partial = rng.integers(real.n_obs, size=n), path.with_suffix(".partial")
     labels = real.obs.filter(["cell_type"]).iloc[picked].set_axis([f"cell{i}" for i in range(n)])
     anndata.AnnData(

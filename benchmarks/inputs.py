@@ -133,12 +133,16 @@ def _children_seconds():
     return times.children_user + times.children_system
 
 
+def save_seurat(folder, saved):
+    subprocess.run(["Rscript", "-", folder, saved], input=_SAVE_SEURAT, text=True, check=True)
+
+
 def seurat():
     """A normalised Seurat object of 10,000 cells, against the folder of counts that it was made from."""
     folder = _input("cells", _write_folder, _filtered_matrix, 10_000)
     saved = folder.with_suffix(".rds")
     if not saved.exists():
-        subprocess.run(["Rscript", "-", folder, saved], input=_SAVE_SEURAT, text=True, check=True)
+        save_seurat(folder, saved)
     seconds, tables = [], []
     for counts in (folder, saved):
         with scratch() as out:

@@ -34,14 +34,14 @@ def gigabytes_in(*paths):
     return sum(file.stat().st_size for file in files) / 1e9
 
 
-def sheet_of(n_samples, n_cells):
+def sheet_of(n_samples, n_cells, study="pbmc3k"):
     """Paired donors in two conditions. Returns the sheet and its samples' files."""
-    folder = WORK / f"sheet-{n_samples}x{n_cells}"
+    folder = WORK / f"sheet-{study}-{n_samples}x{n_cells}"
     paths = [folder / f"s{i}.h5ad" for i in range(n_samples)]
     sheet = folder / "sheet.csv"
     if not sheet.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        cells = anndata.read_h5ad(many_cells(n_samples * n_cells))
+        cells = anndata.read_h5ad(many_cells(n_samples * n_cells, study))
         for i, path in enumerate(paths):
             cells[i::n_samples].copy().write_h5ad(path)
         rows = [
@@ -82,14 +82,15 @@ def tiny_samples():
     target("GB", cost.gigabytes, most=0.7)
 
 
-def raw_hashed_lane(n_cells=20_000, n_empty=300_000, n_tags=8):
+def raw_hashed_lane(n_cells=20_000, n_empty=300_000, study="pbmc3k", n_tags=8):
     """Four donors in two conditions, a tenth of doublets, and empty droplets of about 60 counts."""
-    counts, tags = WORK / "raw_feature_bc_matrix.h5", WORK / "raw-lane-tags.csv"
+    folder = WORK / f"lane-{study}-{n_cells}"
+    counts, tags = folder / "raw_feature_bc_matrix.h5", folder / "tags.csv"
     if tags.exists():
         return counts, tags
     rng = np.random.default_rng(0)
     n_doublets = n_cells // 10
-    cells = anndata.read_h5ad(many_cells(n_cells + n_doublets))
+    cells = anndata.read_h5ad(many_cells(n_cells + n_doublets, study))
     second = cells.X[n_cells:]
     second.resize(n_cells, cells.n_vars)
     soup = np.asarray(cells.X.sum(axis=0), float).ravel()
