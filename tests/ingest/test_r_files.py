@@ -1,11 +1,14 @@
 """Seurat objects, SingleCellExperiments and bare matrices, as r_files/make.R saved them."""
 
+import gzip
+import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from cellsight import InputError
+from cellsight.ingest.counts import r_parsing
 from tests.count_files import stored_counts
 from tests.samples import read_counts
 
@@ -52,3 +55,31 @@ def test_other_objects_and_damaged_files_are_refused(tmp_path):
         (tmp_path / "cut.rds").write_bytes(whole[:length])
         with pytest.raises(InputError, match="copied whole"):
             read_counts(tmp_path / "cut.rds")
+
+
+def test_a_compressed_file_that_is_cut_short_or_changed_is_refused(tmp_path):
+    whole = (FILES / "sparse.rds").read_bytes()
+    wrong_checksum = whole[:-8] + bytes(4) + whole[-4:]
+    for damaged in (whole[:-1], whole[: len(whole) // 2], wrong_checksum):
+        (tmp_path / "damaged.rds").write_bytes(damaged)
+        with pytest.raises(InputError, match="copied whole"):
+            read_counts(tmp_path / "damaged.rds")
+
+
+def test_a_vector_is_read_across_blocks(monkeypatch):
+    monkeypatch.setattr(r_parsing, "_BLOCK_BYTES", 40)
+    np.testing.assert_array_equal(read_counts(FILES / "sparse.rds").table, COUNTS)
+
+
+def test_a_vector_past_the_limit_is_refused_by_its_stated_length(tmp_path):
+    versions, doubles = (2, 0x40202, 0x20300), 14
+    (tmp_path / "vast.rds").write_bytes(b"X\n" + struct.pack(">5i", *versions, doubles, 2**31 - 1))
+    with pytest.raises(InputError, match="bytes unpacked"):
+        read_counts(tmp_path / "vast.rds")
+
+
+def test_a_workspace_under_the_name_of_an_object_says_how_to_save_it(tmp_path):
+    workspace = b"RDX3\n" + (FILES / "cells_in_rows.rds").read_bytes()
+    (tmp_path / "saved.rds").write_bytes(gzip.compress(workspace))
+    with pytest.raises(InputError, match=r"saved by save\(\)"):
+        read_counts(tmp_path / "saved.rds")

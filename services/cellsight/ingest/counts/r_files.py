@@ -14,7 +14,8 @@ from cellsight.core.errors import InputError
 from cellsight.ingest.counts.chunks import any_array
 from cellsight.ingest.counts.matrix import GENES_IN_ROWS, Matrix, require_size, text_array
 from cellsight.ingest.counts.not_genes import GENE_EXPRESSION, is_antibody_type
-from cellsight.ingest.counts.r_objects import RValue, parse_rds
+from cellsight.ingest.counts.r_objects import RValue
+from cellsight.ingest.counts.r_parsing import parse_rds
 
 # Seurat's own name for the genes, and those that it gives them from a SingleCellExperiment and Visium.
 _GENE_ASSAYS = ("RNA", "originalexp", "Spatial")
@@ -195,7 +196,7 @@ def _bare_matrix(name: str, stored: RValue) -> Matrix:
 
 def read_rds(name: str, path: Path) -> tuple[str, list[Matrix]]:
     """The format's name, and its matrices."""
-    stored = parse_rds(name, path)
+    stored = RValue(parse_rds(name, path))
     if "assays" in stored and "meta.data" in stored:
         return "Seurat (.rds)", _seurat(name, stored)
     if "assays" in stored and "colData" in stored:

@@ -1,29 +1,14 @@
-"""R's values as NumPy's, SciPy's and pandas'. The rdata library parses them, and runs no R code."""
+"""R's values as NumPy's, SciPy's and pandas'."""
 
-import bz2
-import lzma
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from isal import igzip
-from rdata.parser import DEFAULT_ALTREP_MAP, CharFlags, RObject, RObjectType, parse_data
+from rdata.parser import CharFlags, RObject, RObjectType
 from scipy import sparse
 
-from cellsight.core import limits
-
-# saveRDS's three kinds of compression, by their first bytes.
-_OPENERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": igzip.open,
-    b"BZ": bz2.open,
-    b"\xfd7": lzma.open,
-}
-_BLOCK_BYTES = 1 << 24
 _NUMBERS = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL)
 
 
@@ -149,30 +134,3 @@ class RValue:
         """The plain columns of a data.frame or a DataFrame, indexed by position."""
         columns = {title: column._column for title, column in self.named.items()}
         return pd.DataFrame({title: own for title, own in columns.items() if own is not None})
-
-
-def _unpacked(name: str, path: Path) -> bytearray:
-    with path.open("rb") as file:
-        opener = _OPENERS.get(file.read(2), open)
-    content = bytearray()
-    with opener(path, "rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            content += block
-            limits.require_at_most(name, len(content), limits.TEXT_BYTES, "or more bytes unpacked")
-    return content
-
-
-def _bounded_sequence(name: str, expand: Callable[[RObject], Any], state: RObject) -> Any:
-    """R stores 1:n in a few bytes, whatever n is."""
-    limits.require_at_most(name, int(state.value[0]), limits.CELLS, "numbers in a sequence")
-    return expand(state)
-
-
-def parse_rds(name: str, path: Path) -> RValue:
-    expanders = dict(DEFAULT_ALTREP_MAP)
-    for kind in (b"compact_intseq", b"compact_realseq"):
-        expanders[kind] = partial(_bounded_sequence, name, expanders[kind])
-    content: Any = _unpacked(name, path)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return RValue(parse_data(content, altrep_constructor_dict=expanders).object)
