@@ -12,12 +12,12 @@ import numpy as np
 from pydeseq2.default_inference import DefaultInference
 from scipy import special
 
+from cellsight.analysis.information import Information, Terms, part_terms
 from cellsight.core.arrays import Bools, Floats
 
-# PyDESeq2's own.
+# Both are PyDESeq2's own. Most genes need under ten iterations, and it takes any that never settle.
 _RIDGE = 1e-6
-# Nearly all genes need under ten. The others are left to PyDESeq2.
-_MOST_ITERATIONS = 40
+_MOST_ITERATIONS = 250
 _COEFFICIENT_TOLERANCE = 1e-4
 # Within this range of log dispersions, the loss is as good as a parabola.
 _PARABOLIC_WIDTH = 0.5
@@ -25,25 +25,13 @@ _VALUES_AT_ONCE = 800_000
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
-def _blocks(design: Floats, n_genes: int) -> Iterator[slice]:
-    n_units, n_terms = design.shape
-    step = max(_VALUES_AT_ONCE // max(n_units, n_terms**2), 1)
+def _blocks(terms: Terms, n_genes: int) -> Iterator[slice]:
+    step = max(_VALUES_AT_ONCE // max(terms.shared.size, 1), 1)
     return (slice(start, start + step) for start in range(0, n_genes, step))
 
 
-def _information(design: Floats, mu: Floats, dispersions: Floats) -> Floats:
-    """Give Fisher's information, (genes, terms, terms)."""
-    weights = mu / (1 + mu * dispersions)
-    n_units, n_terms = design.shape
-    products = (design[:, :, None] * design[:, None, :]).reshape(n_units, -1)
-    return np.asarray(weights.T @ products).reshape(-1, n_terms, n_terms)
-
-
-def _leverages(design: Floats, mu: Floats, dispersions: Floats) -> Floats:
-    """Give the hat matrix's diagonal, (units, genes)."""
-    information = _information(design, mu, dispersions) + _RIDGE * np.eye(design.shape[1])
-    spread = ((design @ np.linalg.inv(information)) * design).sum(axis=2)
-    return np.asarray(spread.T * mu / (1 + mu * dispersions))
+def _weights(mu: Floats, dispersions: Floats) -> Floats:
+    return mu / (1 + mu * dispersions)
 
 
 def _least_place(loss: Callable[[Floats], Floats], low: Floats, width: float) -> Floats:
@@ -71,7 +59,7 @@ def _least_place(loss: Callable[[Floats], Floats], low: Floats, width: float) ->
 
 
 def _dispersion_loss(
-    counts: Floats, design: Floats, mu: Floats, prior_mean: Floats, prior_variance: float
+    counts: Floats, terms: Terms, mu: Floats, prior_mean: Floats, prior_variance: float
 ) -> Callable[[Floats], Floats]:
     """Give minus the Cox-Reid adjusted log posterior of each log dispersion, but for a constant."""
     # The gamma functions cancel for a count of zero, which most counts of single cells are.
@@ -85,7 +73,7 @@ def _dispersion_loss(
         gammas = special.gammaln(seen + sizes[gene]) - special.gammaln(sizes)[gene]
         likelihood = np.bincount(gene, gammas, len(sizes)) + totals * log_dispersions
         likelihood -= ((counts + sizes) * np.log1p(mu * dispersions)).sum(axis=0)
-        adjustment = np.linalg.slogdet(_information(design, mu, dispersions)).logabsdet / 2
+        adjustment = Information(terms, _weights(mu, dispersions)).log_determinants() / 2
         penalty = np.square(log_dispersions - prior_mean) / (2 * prior_variance)
         return np.asarray(adjustment + penalty - likelihood)
 
@@ -93,19 +81,18 @@ def _dispersion_loss(
 
 
 def _fit_coefficients(
-    counts: Floats, size_factors: Floats, design: Floats, dispersions: Floats, min_mu: float
+    counts: Floats, size_factors: Floats, terms: Terms, dispersions: Floats, min_mu: float
 ) -> tuple[Floats, Bools]:
     """Fit (genes, terms) by iteratively reweighted least squares, and say which converged."""
     sizes = size_factors[:, None]
-    ridge = _RIDGE * np.eye(design.shape[1])
+    design = terms.matrix
     coefficients = (np.linalg.pinv(design) @ np.log(counts / sizes + 0.1)).T
     moving = np.arange(counts.shape[1])
     for _ in range(_MOST_ITERATIONS):
         mu = np.maximum(sizes * np.exp(design @ coefficients[moving].T), min_mu)
-        weights = mu / (1 + mu * dispersions[moving])
+        weights = _weights(mu, dispersions[moving])
         response = np.log(mu / sizes) + counts[:, moving] / mu - 1
-        information = _information(design, mu, dispersions[moving]) + ridge
-        updated = np.linalg.solve(information, ((weights * response).T @ design)[..., None])[..., 0]
+        updated = Information(terms, weights, _RIDGE).solve((weights * response).T @ design)
         # PyDESeq2's own bounds, which keep the means finite.
         updated = updated.clip(-30, 30)
         change = np.abs(updated - coefficients[moving]).max(axis=1)
@@ -138,11 +125,12 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
         min_mu: float,
         beta_tol: float,
     ) -> tuple[Floats, Floats, Floats, Bools]:
+        terms = part_terms(design_matrix)
         coefficients = np.empty((len(disp), design_matrix.shape[1]))
         converged = np.empty(len(disp), bool)
-        for genes in _blocks(design_matrix, len(disp)):
+        for genes in _blocks(terms, len(disp)):
             coefficients[genes], converged[genes] = _fit_coefficients(
-                counts[:, genes], size_factors, design_matrix, disp[genes], min_mu
+                counts[:, genes], size_factors, terms, disp[genes], min_mu
             )
         if len(hard := np.flatnonzero(~converged)):
             coefficients[hard], _, _, converged[hard] = super().irls(
@@ -150,9 +138,9 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
             )
         mu = size_factors[:, None] * np.exp(design_matrix @ coefficients.T)
         leverages = np.empty_like(mu)
-        for genes in _blocks(design_matrix, len(disp)):
-            floored = np.maximum(mu[:, genes], min_mu)
-            leverages[:, genes] = _leverages(design_matrix, floored, disp[genes])
+        for genes in _blocks(terms, len(disp)):
+            weights = _weights(np.maximum(mu[:, genes], min_mu), disp[genes])
+            leverages[:, genes] = Information(terms, weights, _RIDGE).leverages()
         return coefficients, mu, leverages, converged
 
     def alpha_mle(
@@ -166,11 +154,12 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
         prior_disp_var: float = np.inf,
         **_: Any,
     ) -> tuple[Floats, Bools]:
+        terms = part_terms(design_matrix)
         log_dispersions = np.full(len(alpha_hat), np.log(min_disp))
-        for genes in _blocks(design_matrix, len(alpha_hat)):
+        for genes in _blocks(terms, len(alpha_hat)):
             loss = _dispersion_loss(
                 counts[:, genes],
-                design_matrix,
+                terms,
                 mu[:, genes],
                 np.log(alpha_hat[genes]),
                 prior_disp_var,
@@ -190,10 +179,13 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
         contrast: Floats,
         **_: Any,
     ) -> tuple[Floats, Floats, Floats]:
+        terms = part_terms(design_matrix)
         errors = np.empty(len(disp))
-        for genes in _blocks(design_matrix, len(disp)):
-            information = _information(design_matrix, mu[:, genes], disp[genes])
-            solved = np.linalg.solve(information + ridge_factor, contrast)
-            errors[genes] = np.sqrt(np.einsum("gi,gij,gj->g", solved, information, solved))
+        for genes in _blocks(terms, len(disp)):
+            weights = _weights(mu[:, genes], disp[genes])
+            # Without a prior on the fold changes, PyDESeq2's ridge is the same for every term.
+            information = Information(terms, weights, ridge_factor[0, 0])
+            solved = information.solve(np.tile(contrast, (weights.shape[1], 1)))
+            errors[genes] = np.sqrt((weights * np.square(design_matrix @ solved.T)).sum(axis=0))
         statistics = lfc @ contrast / errors
         return 2 * special.ndtr(-np.abs(statistics)), statistics, errors

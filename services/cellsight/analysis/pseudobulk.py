@@ -3,7 +3,6 @@
 A part is the cells of one sample that share their condition and replicate. Most samples are one part.
 """
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import sparse
 
 from cellsight.core.arrays import Bools, Floats, Ints
 from cellsight.core.threads import read_ahead
-from cellsight.numerics.sparse_rows import squared, summing
+from cellsight.numerics.sparse_rows import RunningSum, squared, summing
 from cellsight.runs.artifacts.counts import StoredCounts
 from cellsight.runs.artifacts.gene_counts import gene_chunks
 
@@ -47,13 +46,17 @@ class Sums:
         return sum_rows(self.counts[rows], self.groups["part"].to_numpy()[rows], self.n_parts)
 
 
-def _summed(
-    pieces: Iterable[tuple[slice, sparse.csr_array]], group_of_cell: Ints, n_groups: int
-) -> Iterator[tuple[sparse.csr_array, sparse.csr_array]]:
-    """Give each piece's sums and sums of squares, (groups, genes)."""
-    for place, piece in pieces:
+def _sums_and_squares(
+    counts: StoredCounts, rows: Ints, group_of_cell: Ints, n_groups: int
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Both are (groups, genes), and sparse, since hundreds of small samples give thousands of groups."""
+    shape = n_groups, counts.genes["is_gene"].sum()
+    sums, squares = RunningSum(shape), RunningSum(shape)
+    for place, piece in read_ahead(gene_chunks(counts, rows)):
         into_groups = summing(group_of_cell[place], n_groups)
-        yield into_groups @ piece, into_groups @ squared(piece)
+        sums.add(into_groups @ piece)
+        squares.add(into_groups @ squared(piece))
+    return sums.total(), squares.total()
 
 
 def sum_counts(counts: StoredCounts, cells: pd.DataFrame) -> Sums:
@@ -64,12 +67,8 @@ def sum_counts(counts: StoredCounts, cells: pd.DataFrame) -> Sums:
         sample=("sample", "first"), cells=("row", "size"), first_cell=("row", "first")
     )
     group_of_cell = grouped.ngroup().to_numpy()
-    # They are sparse, since hundreds of small samples give thousands of groups.
-    sums = squares = sparse.csr_array((len(groups), counts.genes["is_gene"].sum()))
-    pieces = gene_chunks(counts, cells["matrix_row"].to_numpy())
-    for more_sums, more_squares in read_ahead(_summed(pieces, group_of_cell, len(groups))):
-        sums = sums + more_sums
-        squares = squares + more_squares
+    rows = cells["matrix_row"].to_numpy()
+    sums, squares = _sums_and_squares(counts, rows, group_of_cell, len(groups))
 
     totals = sums.sum(axis=1)
     # What comes of the cells' sizes alone is normalised away, and counting is the least noise.

@@ -1,5 +1,8 @@
 """Arithmetic on the rows of sparse counts, without the copies that SciPy would make."""
 
+import operator
+from functools import reduce
+
 import numpy as np
 from scipy import sparse
 
@@ -38,3 +41,18 @@ def summing(groups: Ints, n_groups: int, weights: Floats | None = None) -> spars
     # With wider indices, SciPy would copy those of every matrix that this one multiplies.
     places = np.asarray(groups, np.int32), np.arange(len(groups), dtype=np.int32)
     return sparse.csr_array((weights, places), (n_groups, len(groups)))
+
+
+class RunningSum:
+    """Adds up many sparse matrices. Only those of like size are added, so few values are copied often."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self._partial_sums = [sparse.csr_array(shape)]
+
+    def add(self, matrix: sparse.csr_array) -> None:
+        while self._partial_sums and self._partial_sums[-1].nnz <= 2 * matrix.nnz:
+            matrix = self._partial_sums.pop() + matrix
+        self._partial_sums.append(matrix)
+
+    def total(self) -> sparse.csr_array:
+        return reduce(operator.add, reversed(self._partial_sums))
