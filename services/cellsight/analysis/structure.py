@@ -31,7 +31,9 @@ class CellGraph:
         targets = neighbours[~is_self]
         lengths = distances[~is_self]
 
-        self._graph = igraph.Graph(n_cells, np.column_stack([sources, targets]), directed=True)
+        # igraph reads an array of edges several times as slowly.
+        edges = zip(sources.tolist(), targets.tolist(), strict=True)
+        self._graph = igraph.Graph(n_cells, edges, directed=True)
         # Of two edges between the same cells, one gets their joint weight and the other zero.
         self._weights = igraph.umap_compute_weights(self._graph, lengths.tolist())
         self._graph.to_undirected(mode="each")
