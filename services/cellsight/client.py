@@ -3,7 +3,7 @@
 import json
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -334,18 +334,18 @@ class Client:
         return paths
 
     def download_sheet(
-        self, sheet: Path, listing: "Listing", run_ids: Mapping[str, str], out: Path
+        self, sheet: Path, listing: "Listing", succeeded: Iterable[tuple[str, str]], out: Path
     ) -> list["Outcome"]:
-        """Fetch a sheet's ended runs into the folders, and with the index, that a laptop gives them.
+        """Fetch a sheet's runs into the folders, and with the index, that a laptop gives them.
 
-        ``run_ids`` are by folder. A part of ``listing`` that has an error is only listed.
+        ``succeeded`` gives each one's folder and id, and may wait for the next. The other parts of
+        ``listing`` are only listed.
         """
         from cellsight.embedded.studies import open_sheet
 
         with open_sheet(out, pin(sheet), listing) as folder:
-            for part in listing.parts:
-                if not part.error:
-                    self._download_part(run_ids[part.folder], folder.path / part.folder, folder)
+            for name, run_id in succeeded:
+                self._download_part(run_id, folder.path / name, folder)
             folder.write_index()
             return [folder.present_outcome(part) for part in listing.parts]
 

@@ -1,7 +1,7 @@
 """The commands that talk to a gateway."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -100,17 +100,25 @@ def _submit_sheet(
         print(f"{run_id}\t{folder}", flush=True)
     for folder in parts.keys() - run_ids.keys():
         parts[folder].error = parts[folder].error or "One of its samples was refused."
-    with on_stderr() as progress:
-        for n_ended, (folder, run_id) in enumerate(run_ids.items() if wait or out else []):
-            progress.update(SAMPLES, n_ended, len(run_ids))
-            try:
-                require_success(run_id, client.wait(run_id).status)
-                progress.log(f"{parts[folder].name}: done")
-            except CellsightError as error:
-                fail(folder, error)
+
+    def succeeded() -> Iterator[tuple[str, str]]:
+        with on_stderr() as progress:
+            for n_ended, (folder, run_id) in enumerate(run_ids.items()):
+                progress.update(SAMPLES, n_ended, len(run_ids))
+                try:
+                    require_success(run_id, client.wait(run_id).status)
+                except CellsightError as error:
+                    fail(folder, error)
+                else:
+                    progress.log(f"{parts[folder].name}: done")
+                    yield folder, run_id
+
     if out:
-        outcomes = client.download_sheet(path, listing, run_ids, out)
+        # Each is fetched while the later ones still run.
+        outcomes = client.download_sheet(path, listing, succeeded(), out)
         print_outcomes({out / own.folder: own for own in outcomes if own.record})
+    elif wait:
+        list(succeeded())
     return failures
 
 
