@@ -11,7 +11,7 @@ from benchmarks import plates
 from cellsight import InputError
 from cellsight.core.chip.layouts import WELLS_96
 from cellsight.core.notes import Notes
-from cellsight.expression.chips.wells import libraries_by_well, place_wells
+from cellsight.expression.chips.wells import ids_by_well, place_wells
 from tests.samples import QUICK
 
 WELLS = [WELLS_96.site_name(row + 1, col + 1) for row, col in np.ndindex(WELLS_96.shape)]
@@ -56,13 +56,13 @@ def test_what_only_looks_like_wells_is_left_alone(names, columns):
     assert placed(names, **columns)["row"].isna().all()
 
 
-def test_a_labs_table_finds_its_libraries_by_plate_and_well():
+def test_a_labs_table_finds_its_ids_by_plate_and_well():
     names = pd.Series([f"{chip}_{well}" for chip in "xy" for well in ("A01", "B02", "C10")])
     table = pd.DataFrame({"chip": ["y"] * 4, "well": ["C10", "B2", "A1", "H12"]})
-    assert list(libraries_by_well(table, "chip", names)) == ["y_C10", "y_B02", "y_A01", "y H12"]
+    assert list(ids_by_well(table, "chip", names)) == ["y_C10", "y_B02", "y_A01", "y H12"]
     # Without a plate's name, the wells could be those of either plate.
-    assert libraries_by_well(table[["well"]], "well", names) is None
-    assert list(libraries_by_well(table[["well"]], "well", names[:3]))[:2] == ["x_C10", "x_B02"]
+    assert ids_by_well(table[["well"]], "well", names) is None
+    assert list(ids_by_well(table[["well"]], "well", names[:3]))[:2] == ["x_C10", "x_B02"]
 
 
 def write_plates(path, depths):

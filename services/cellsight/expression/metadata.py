@@ -13,7 +13,7 @@ from cellsight.core.errors import InputError
 from cellsight.core.missing import blank_missing
 from cellsight.core.notes import Notes
 from cellsight.expression.barcodes import are_barcodes, beats_chance, require_match, spelt_like
-from cellsight.expression.chips.wells import libraries_by_well
+from cellsight.expression.chips.wells import ids_by_well
 from cellsight.expression.lanes import are_too_small
 from cellsight.runs.artifacts.cells import as_text
 from cellsight.runs.artifacts.counts import StoredCounts
@@ -116,7 +116,7 @@ def read_metadata(name: str, path: Path, cells: pd.DataFrame, notes: Notes) -> p
     id_column = max(titles, key=lambda title: cell_ids.isin(table[title]).sum())
     if not cell_ids.isin(table[id_column]).any():
         id_column = max(titles, key=lambda title: are_barcodes(table[title]))
-    by_well = libraries_by_well(table, id_column, cell_ids)
+    by_well = ids_by_well(table, id_column, cell_ids)
     ids = table.pop(id_column) if by_well is None else by_well
     if len(cell_ids) <= limits.SITES and not ids.isin(cell_ids).all():
         known = set(cell_ids)

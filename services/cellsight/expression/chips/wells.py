@@ -97,7 +97,7 @@ def place_wells(cells: pd.DataFrame, columns: pd.DataFrame, notes: Notes) -> pd.
     )
 
 
-def libraries_by_well(
+def ids_by_well(
     table: pd.DataFrame, id_column: str, cell_ids: "pd.Series[str]"
 ) -> "pd.Series[str] | None":
     """The id that each row of a lab's table of wells is about: ``A1`` may be ``chip7_A01``.
