@@ -1,6 +1,8 @@
 """Studies in a sample sheet's folder."""
 
 import shutil
+import subprocess
+import sys
 
 import anndata
 import pandas as pd
@@ -108,6 +110,23 @@ def test_samples_side_by_side_give_the_same_study(first, tmp_path, monkeypatch):
         assert (tmp_path / name).read_bytes() == (first.out / name).read_bytes()
     digests = [record_in(out / "group-pair")["inputs"] for out in (tmp_path, first.out)]
     assert digests[0] == digests[1]
+
+
+_IN_TWO_PROCESSES = """
+import sys
+import cellsight
+from cellsight.embedded import side_by_side
+
+side_by_side.n_processes = lambda *_: 2
+cellsight.run(samplesheet=sys.argv[1], out=sys.argv[2], annotator="none", analysis=False)
+"""
+
+
+def test_samples_side_by_side_leave_python_nothing_to_warn_of(first, tmp_path, monkeypatch):
+    monkeypatch.setenv("CELLSIGHT_THREADS", "2")
+    command = [sys.executable, "-c", _IN_TWO_PROCESSES, first.sheet, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "resource_tracker" not in done.stderr
 
 
 @pytest.mark.parametrize(

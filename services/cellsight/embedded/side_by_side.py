@@ -89,8 +89,8 @@ def _outcomes(
     ):
         parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
         yield from parallel(joblib.delayed(job)() for job in jobs)
-    # The study's own analysis needs the memory of the idle processes.
-    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+    # The study's own analysis needs the memory of the idle processes. Killed, they would leak locks.
+    get_reusable_executor(reuse=True).shutdown()
 
 
 def run_rows(
