@@ -42,7 +42,8 @@ def pooled_donors(n_cells):
         cells = _with_barcodes(n_cells, "wu2021_breast_tumour")
         write_h5(counts, {"matrix": cells})
         names = [f"donor{number}" for number in range(_N_DONORS)]
-        called = np.random.default_rng(0).choice([*names, "doublet"], n_cells)
+        # The seed that picked the cells would sort them into donors by type.
+        called = np.random.default_rng(1).choice([*names, "doublet"], n_cells)
         table = pd.DataFrame({"cell": cells.obs_names, "donor_id": called, "prob_max": 1.0})
         table.to_csv(calls, sep="\t", index=False)
         about = {"condition": list("aaaabbbb"), "sex": list("fmfmfmfm")}
