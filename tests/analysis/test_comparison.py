@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pydeseq2.default_inference import DefaultInference
+from pydeseq2.utils import nb_nll
 from scipy import stats
 
 import cellsight
@@ -166,6 +167,26 @@ def test_the_batched_fits_agree_with_pydeseq2s_own(monkeypatch, pairs):
     strongest = deseq.deseq(counts, model_of(in_group, pairs)).index[:16]
     assert checked == {"coefficients", "dispersions", "tests"}
     assert len(set(strongest) & {*range(15), 119}) >= 14
+
+
+@pytest.mark.parametrize("seed", [0, 8])
+def test_fits_of_wildly_differing_replicates_are_as_likely_as_pydeseq2s(seed):
+    """Whole steps swing for ever with the first seed, and fly off with the second."""
+    rng = np.random.default_rng(seed)
+    model = np.column_stack([np.ones(6), rng.normal(size=6), np.arange(6) % 2])
+    counts = rng.poisson(300 * rng.gamma(1 / 4, 4, (6, 100))).astype(float)
+    # Dispersions are drawn towards their trend, so a wild gene's is too low for it.
+    dispersions = np.ones(100)
+    given = counts, np.ones(6), model, dispersions, 0.5, 1e-8
+
+    _, means, _, _ = BatchedInference().irls(*given)
+    _, their_means, _, _ = DefaultInference(n_cpus=1).irls(*given)
+
+    ours, theirs = (nb_nll(counts, mu.clip(0.5), dispersions) for mu in (means, their_means))
+    # Under the floor, their optimiser calls a mean of nothing as good as one of half a count.
+    is_above_floor = their_means.min(axis=0) > 0.5
+    assert is_above_floor.mean() > 0.8
+    assert (ours < theirs + 0.1)[is_above_floor].all()
 
 
 def sparse_cells(rng, n_cells, depth=2000, gains=1):

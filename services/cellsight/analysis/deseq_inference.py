@@ -15,10 +15,13 @@ from scipy import special
 from cellsight.analysis.information import Information, Terms, part_terms
 from cellsight.core.arrays import Bools, Floats
 
-# Both are PyDESeq2's own. Most genes need under ten iterations, and it takes any that never settle.
+# Both are PyDESeq2's own. Most genes need under ten iterations. One that outlasts them all is
+# creeping along a ridge of its likelihood, where any place is as good as another.
 _RIDGE = 1e-6
 _MOST_ITERATIONS = 250
 _COEFFICIENT_TOLERANCE = 1e-4
+# No iteration moves a unit's log mean further than this.
+_LONGEST_STEP = 2
 # Within this range of log dispersions, the loss is as good as a parabola.
 _PARABOLIC_WIDTH = 0.5
 _VALUES_AT_ONCE = 800_000
@@ -88,16 +91,24 @@ def _fit_coefficients(
     design = terms.matrix
     coefficients = (np.linalg.pinv(design) @ np.log(counts / sizes + 0.1)).T
     moving = np.arange(counts.shape[1])
+    last_steps = np.zeros_like(coefficients)
+    damping = np.ones(len(coefficients))
     for _ in range(_MOST_ITERATIONS):
         mu = np.maximum(sizes * np.exp(design @ coefficients[moving].T), min_mu)
         weights = _weights(mu, dispersions[moving])
         response = np.log(mu / sizes) + counts[:, moving] / mu - 1
         updated = Information(terms, weights, _RIDGE).solve((weights * response).T @ design)
-        # PyDESeq2's own bounds, which keep the means finite.
-        updated = updated.clip(-30, 30)
-        change = np.abs(updated - coefficients[moving]).max(axis=1)
-        coefficients[moving] = updated
-        moving = moving[change > _COEFFICIENT_TOLERANCE]
+        steps = updated - coefficients[moving]
+        # Where replicates differ widely, whole steps overshoot and swing to and fro for ever.
+        taken_back = -(steps * last_steps[moving]).sum(axis=1)
+        swings = taken_back > np.square(last_steps[moving]).sum(axis=1) / 2
+        damping[moving[swings]] /= 2
+        last_steps[moving] = steps
+        # The first steps of such a gene can also throw its means so far that they never return.
+        reach = np.abs(steps @ design.T).max(axis=1).clip(min=_LONGEST_STEP)
+        shares = np.minimum(damping[moving], _LONGEST_STEP / reach)
+        coefficients[moving] += shares[:, None] * steps
+        moving = moving[np.abs(steps).max(axis=1) > _COEFFICIENT_TOLERANCE]
         if not len(moving):
             break
     return coefficients, ~np.isin(np.arange(counts.shape[1]), moving)
@@ -131,10 +142,6 @@ class BatchedInference(DefaultInference):  # type: ignore[misc]
         for genes in _blocks(terms, len(disp)):
             coefficients[genes], converged[genes] = _fit_coefficients(
                 counts[:, genes], size_factors, terms, disp[genes], min_mu
-            )
-        if len(hard := np.flatnonzero(~converged)):
-            coefficients[hard], _, _, converged[hard] = super().irls(
-                counts[:, hard], size_factors, design_matrix, disp[hard], min_mu, beta_tol
             )
         mu = size_factors[:, None] * np.exp(design_matrix @ coefficients.T)
         leverages = np.empty_like(mu)
