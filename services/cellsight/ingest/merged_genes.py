@@ -15,9 +15,15 @@ from cellsight.core.notes import Notes
 from cellsight.runs.artifacts.counts import StoredCounts
 
 _FEWEST_SHARED_GENES = 10
-# Genes that a sample didn't detect hold less than this of the others' counts. A file that lacks
+# Genes that a sample didn't detect hold less than this of another's counts. A file that lacks
 # more was cut to a panel or to its variable genes.
 _MOST_UNDETECTED_SHARE = 0.05
+# Chance doesn't hide a gene of which so many counts are expected.
+_PLENTIFUL = 20
+# A gene has fallen if it has less than this of those counts.
+_FALLEN = 0.2
+# So many plentiful genes may be off in a sample in which none has merely fallen.
+_MOST_SWITCHED_OFF = 20
 
 # Opens a member's counts by its name. They are opened anew each time, so that none stays in memory.
 OpenCounts = Callable[[str], StoredCounts]
@@ -59,17 +65,41 @@ def _totals(counts: StoredCounts, columns: Ints, n_genes: int) -> Floats:
     return np.where(np.isin(np.arange(n_genes), columns), totals, np.nan)
 
 
-def _known(own: Floats, pooled: Floats, is_mito: Bools) -> Bools:
+def _was_cut(own: Floats, other: Floats) -> bool:
+    """Whether a file lacks genes that its cells had, to judge by an ``other``. Both are `_totals`."""
+    is_listed = ~np.isnan(own)
+    shares = np.nan_to_num(other) / np.nansum(other)
+    if shares[~is_listed].sum() > _MOST_UNDETECTED_SHARE:
+        return True
+    expected = shares * np.nansum(own)
+    is_plentiful = expected >= _PLENTIFUL
+    n_lacked = np.count_nonzero(is_plentiful & ~is_listed)
+    n_fallen = np.count_nonzero(is_plentiful & (own < _FALLEN * expected))
+    # Cells that differ lower more genes than they switch off. Another annotation lowers none.
+    return bool(n_lacked > n_fallen + _MOST_SWITCHED_OFF)
+
+
+def _known(own: Floats, other: Floats, is_mito: Bools) -> Bools:
     """(genes,): those whose count a member's file tells, by listing them or by leaving them out.
 
     A file in which no gene is all zeros lists only what was detected, so what it lacks is zero.
     """
     is_listed: Bools = ~np.isnan(own)
-    lacked_share = pooled[~is_listed].sum() / pooled.sum()
-    if (own == 0).any() or lacked_share > _MOST_UNDETECTED_SHARE:
+    if (own == 0).any() or _was_cut(own, other):
         return is_listed
     # No cell is without mitochondrial RNA, so a file without any had those genes removed.
     return np.ones_like(is_listed) if (is_listed & is_mito).any() else ~is_mito
+
+
+def known_in_all(totals: list[Floats], is_mito: Bools) -> Bools:
+    """(genes,): those whose count is known in each member, from each one's `_totals`.
+
+    A member is judged by the other one that detected most genes. A sum of all the others could be
+    mostly of files that were cut in the same way.
+    """
+    fullest, next_fullest, *_ = sorted(totals, key=lambda own: -np.count_nonzero(own > 0))
+    known = [_known(own, next_fullest if own is fullest else fullest, is_mito) for own in totals]
+    return np.asarray(np.all(known, axis=0))
 
 
 def _comparable(members: list[str], opened: OpenCounts, union: MergedGenes, notes: Notes) -> Bools:
@@ -87,9 +117,7 @@ def _comparable(members: list[str], opened: OpenCounts, union: MergedGenes, note
         return is_shared
     pairs = zip(members, union.columns, strict=True)
     totals = [_totals(opened(name), columns, n_genes) for name, columns in pairs]
-    pooled = np.nansum(totals, axis=0)
-    is_mito = is_mitochondrial(union.genes)
-    is_known: Bools = np.all([_known(own, pooled, is_mito) for own in totals], axis=0)
+    is_known = known_in_all(totals, is_mitochondrial(union.genes))
     if n_filled := int((is_known & ~is_shared).sum()):
         notes.methods.append(
             f"Some files list only their detected genes, so {n_filled:,} genes were taken as zero "
