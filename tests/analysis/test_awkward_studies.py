@@ -112,3 +112,11 @@ def test_seurats_column_of_samples_gives_replicates(cases, tmp_path):
     )
     assert len(result.samples()) == 6
     assert result.differential()["p_value"].notna().any()
+
+
+def test_six_hours_of_interferon_change_genes_and_no_share(data, tmp_path):
+    """It makes the naive T cells that are in doubt between CD4 and CD8 look like CD4."""
+    counts = data / "studies/kang2018_8_donors_ctrl_stim.h5ad"
+    result = cellsight.run(counts=counts, compare="condition", out=tmp_path)
+    assert significant(result.composition(), "cell_type") == set()
+    assert {"ISG15", "CXCL10"} <= significant(result.differential())

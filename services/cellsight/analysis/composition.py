@@ -124,7 +124,9 @@ def compare_shares(compared: ComparedCells, contrast: Contrast, depth_ratio: flo
         if tested.any():
             effects = share_effects(n_cells[:, tested], totals, model)
             of_depth = DEPTH_DRIFT * abs(np.log(depth_ratio))
-            of_doubt = _doubts(compared, contrast.cells.index)[tested]
+            # Cells that a treatment has tipped look sure, so only the other side shows their doubt.
+            sides = contrast.cells.groupby("condition", observed=True).groups.values()
+            of_doubt = np.max([_doubts(compared, side) for side in sides], axis=0)[tested]
             p_values[tested] = effects.p_values(np.maximum(of_depth, of_doubt))
     return pd.DataFrame(
         {
