@@ -161,6 +161,22 @@ def test_a_gene_that_a_file_lacks_is_zero_only_if_it_lists_what_it_detected(tmp_
         assert list(study["ISG20"]) == [0] * 45 + list(treated)
 
 
+def test_malat1_is_not_zero_in_a_file_from_which_it_was_removed(tmp_path):
+    sheet = write_sheet(tmp_path)
+    cells = droplets(mixture(45))
+    cells = cells[:, cells.X.sum(axis=0).A1 > 0].copy()
+    cells.var = cells.var[[]]
+    saved(cells[:, 2:].copy(), tmp_path / "ctrl.h5ad")
+    undetected = cells.var_names[1]
+    cells.var_names = ["MALAT1", *cells.var_names[1:]]
+    saved(cells, tmp_path / "stim.h5ad")
+    run_samplesheet(sheet, {"annotator": "none", "analysis": False}, tmp_path / "out", Silent())
+
+    genes = anndata.read_h5ad(tmp_path / "out/group-pair/cells.h5ad").var_names
+    assert undetected in genes
+    assert "MALAT1" not in genes
+
+
 def test_a_tools_numbered_donors_of_two_lanes_stay_apart(tmp_path):
     write_sheet(tmp_path)
     barcodes = droplets(mixture(45)).obs_names

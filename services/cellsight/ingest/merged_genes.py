@@ -24,6 +24,8 @@ _PLENTIFUL = 20
 _FALLEN = 0.2
 # So many plentiful genes may be off in a sample in which none has merely fallen.
 _MOST_SWITCHED_OFF = 20
+# Every nucleus has these, and labs often remove them.
+_NUCLEAR_RNAS = ("MALAT1", "NEAT1")
 
 # Opens a member's counts by its name. They are opened anew each time, so that none stays in memory.
 OpenCounts = Callable[[str], StoredCounts]
@@ -118,6 +120,7 @@ def _comparable(members: list[str], opened: OpenCounts, union: MergedGenes, note
     pairs = zip(members, union.columns, strict=True)
     totals = [_totals(opened(name), columns, n_genes) for name, columns in pairs]
     is_known = known_in_all(totals, is_mitochondrial(union.genes))
+    is_known &= is_shared | ~union.genes["symbol"].str.upper().isin(_NUCLEAR_RNAS).to_numpy()
     if n_filled := int((is_known & ~is_shared).sum()):
         notes.methods.append(
             f"Some files list only their detected genes, so {n_filled:,} genes were taken as zero "
