@@ -1,9 +1,10 @@
 """Which genes a study keeps where its files list different ones."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from cellsight.ingest.merged_genes import known_in_all
+from cellsight.ingest.merged_genes import known_in_all, parted_differently
 
 N_GENES = 5000
 SHARES = np.random.default_rng(0).lognormal(0, 2, N_GENES)
@@ -39,3 +40,20 @@ def test_genes_that_a_treatment_switches_on_are_kept():
     control, treated = detected(2e6, 0, gains), detected(2e6, 1)
     assert np.count_nonzero(np.isnan(control) & (treated > 20)) > 20
     assert known_in_all([control, treated], NO_MITO).all()
+
+
+def test_a_repeated_symbol_that_only_some_files_part_is_left_out():
+    genes = pd.DataFrame(
+        [
+            ("PSMA2", "", True),
+            ("PSMA2-1", "", False),
+            ("TBCE", "", True),
+            ("TBCE.1", "", True),
+            ("MATR3", "ENSG00000015479", True),
+            ("MATR3-1", "ENSG00000280987", False),
+            ("NKX2-1", "", False),
+        ],
+        columns=["symbol", "id", "is_shared"],
+    )
+    is_parted = parted_differently(genes, genes["is_shared"].to_numpy())
+    assert list(genes["symbol"][is_parted]) == ["PSMA2", "PSMA2-1"]

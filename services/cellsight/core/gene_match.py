@@ -14,7 +14,7 @@ from cellsight.core.genes import Identities, Route, identify
 # annotations share about two thirds of their names.
 _SHARED_BY_ONE_ANNOTATION = 0.99
 # What scanpy and R add to the second feature of a symbol, as in PSMA2-1 and PSMA2.1.
-_MADE_UNIQUE = re.compile(r"[-.][1-9]$")
+MADE_UNIQUE = re.compile(r"[-.][1-9]$")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _positions_of_spelling(listed: Identities, wanted: Identities) -> Ints:
 def _first_of_symbol(sample: Identities) -> Ints:
     """For each feature whose symbol a tool made unique, the feature that kept the symbol, or -1."""
     nameless = np.flatnonzero((sample.numbers == NOT_FOUND) & (sample.ids == ""))
-    stems = np.array([_MADE_UNIQUE.sub("", name) for name in sample.symbols[nameless]], object)
+    stems = np.array([MADE_UNIQUE.sub("", name) for name in sample.symbols[nameless]], object)
     first = np.full(len(sample.symbols), NOT_FOUND)
     if len(nameless):
         known = np.where(sample.numbers != NOT_FOUND, sample.symbols, "")

@@ -9,7 +9,7 @@ import pandas as pd
 from cellsight.core.arrays import Bools, Floats, Ints
 from cellsight.core.errors import InputError, examples
 from cellsight.core.gene_index import NOT_FOUND
-from cellsight.core.gene_match import match_genes
+from cellsight.core.gene_match import MADE_UNIQUE, match_genes
 from cellsight.core.genes import is_mitochondrial
 from cellsight.core.notes import Notes
 from cellsight.runs.artifacts.counts import StoredCounts
@@ -104,6 +104,14 @@ def known_in_all(totals: list[Floats], is_mito: Bools) -> Bools:
     return np.asarray(np.all(known, axis=0))
 
 
+def parted_differently(genes: pd.DataFrame, is_shared: Bools) -> Bools:
+    """(genes,): PSMA2 and PSMA2-1, if only some members have the second and no id says which is which."""
+    symbols = genes["symbol"]
+    stems = symbols.str.replace(MADE_UNIQUE, "", regex=True)
+    is_copy = (stems != symbols) & stems.isin(symbols) & (genes["id"] == "") & ~is_shared
+    return np.asarray(is_copy | symbols.isin(stems[is_copy]))
+
+
 def _comparable(members: list[str], opened: OpenCounts, union: MergedGenes, notes: Notes) -> Bools:
     """(genes,): those of the union whose count is known in every member."""
     n_genes = len(union.genes)
@@ -121,6 +129,7 @@ def _comparable(members: list[str], opened: OpenCounts, union: MergedGenes, note
     totals = [_totals(opened(name), columns, n_genes) for name, columns in pairs]
     is_known = known_in_all(totals, is_mitochondrial(union.genes))
     is_known &= is_shared | ~union.genes["symbol"].str.upper().isin(_NUCLEAR_RNAS).to_numpy()
+    is_known &= ~parted_differently(union.genes, is_shared)
     if n_filled := int((is_known & ~is_shared).sum()):
         notes.methods.append(
             f"Some files list only their detected genes, so {n_filled:,} genes were taken as zero "
