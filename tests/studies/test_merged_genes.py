@@ -1,10 +1,15 @@
 """Which genes a study keeps where its files list different ones."""
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
-from cellsight.ingest.merged_genes import known_in_all, parted_differently
+from cellsight.core.progress import Silent
+from cellsight.embedded.batches import run_samplesheet
+from cellsight.ingest.merged_genes import known_in_all
+from cellsight.ingest.merged_names import may_be_one_gene
+from tests.count_files import barcodes, real_genes
 
 N_GENES = 5000
 SHARES = np.random.default_rng(0).lognormal(0, 2, N_GENES)
@@ -55,5 +60,37 @@ def test_a_repeated_symbol_that_only_some_files_part_is_left_out():
         ],
         columns=["symbol", "id", "is_shared"],
     )
-    is_parted = parted_differently(genes, genes["is_shared"].to_numpy())
+    is_parted = may_be_one_gene(genes, genes["is_shared"].to_numpy())
     assert list(genes["symbol"][is_parted]) == ["PSMA2", "PSMA2-1"]
+
+
+def genes_of_study(tmp_path, control, treated):
+    """The genes in a study of two files, each of which detected all the genes that it names."""
+    for seed, (name, symbols) in enumerate({"control": control, "treated": treated}.items()):
+        values = np.random.default_rng(seed).poisson(3, (len(symbols), 30))
+        pd.DataFrame(values, symbols, barcodes(30)).to_csv(tmp_path / f"{name}.csv")
+    sheet = tmp_path / "sheet.csv"
+    sheet.write_text("sample,counts,group\ncontrol,control.csv,pair\ntreated,treated.csv,pair")
+    run_samplesheet(sheet, {"annotator": "none", "analysis": False}, tmp_path / "out", Silent())
+    return set(anndata.read_h5ad(tmp_path / "out/group-pair/cells.h5ad").var_names)
+
+
+def test_a_gene_that_the_index_lacks_is_one_gene_in_any_letter_case(tmp_path):
+    symbols = [*real_genes("mouse")["symbol"], "l7Rn6", "tdTomato"]
+    treated = [symbol.upper() for symbol in [*symbols, "Egfp"]]
+    assert genes_of_study(tmp_path, symbols, treated) == {*symbols, "EGFP"}
+
+
+def test_a_gene_is_not_zero_in_a_file_that_has_it_as_r_spells_it(tmp_path):
+    symbols = list(real_genes("mouse")["symbol"])
+    control = [*symbols, "Gt(ROSA)26Sor", "7SK-like"]
+    treated = [*symbols, "Gt.ROSA.26Sor", "X7SK.like", "Egfp"]
+    assert genes_of_study(tmp_path, control, treated) == {*symbols, "Egfp"}
+
+
+def test_a_gene_is_not_zero_in_a_file_of_another_annotation(tmp_path):
+    renamed = {"IL8": "CXCL8", "GNB2L1": "RACK1", "SDPR": "CAVIN2", "IGJ": "JCHAIN", "AES": "TLE5"}
+    symbols = sorted(set(real_genes("human")["symbol"][:300]) - {*renamed.values()})
+    # Cell Ranger's first human reference has no genes of the T cell receptor.
+    kept = genes_of_study(tmp_path, [*symbols, *renamed], [*symbols, *renamed.values(), "TRBC2"])
+    assert kept == {*symbols, *renamed}

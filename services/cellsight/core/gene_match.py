@@ -12,7 +12,7 @@ from cellsight.core.genes import Identities, Route, identify
 
 # Lists from one annotation differ only in the few names that a tool made unique. Successive
 # annotations share about two thirds of their names.
-_SHARED_BY_ONE_ANNOTATION = 0.99
+SHARED_BY_ONE_ANNOTATION = 0.99
 # What scanpy and R add to the second feature of a symbol, as in PSMA2-1 and PSMA2.1.
 MADE_UNIQUE = re.compile(r"[-.][1-9]$")
 
@@ -61,10 +61,18 @@ def _positions_of_gene(listed: Identities, wanted: Identities) -> Ints:
     return positions
 
 
+def _upper(texts: Array) -> Array:
+    return np.array([text.upper() for text in texts], dtype=object)
+
+
 def _positions_of_spelling(listed: Identities, wanted: Identities) -> Ints:
     listed_keys = symbol_keys(pd.Series(listed.symbols, dtype=object)).to_numpy()
     wanted_keys = symbol_keys(pd.Series(wanted.symbols, dtype=object)).to_numpy()
     positions = _positions_of_text(listed_keys, wanted_keys)
+    # Letter case parts a human gene from a mouse's, and a fly's dl from its Dl.
+    if listed.species in SPECIES and wanted.species == listed.species:
+        lacking = positions == NOT_FOUND
+        positions[lacking] = _positions_of_text(_upper(listed_keys), _upper(wanted_keys[lacking]))
     if listed.species in SPECIES:
         other_species = [name for name in SPECIES if name != listed.species]
         positions[np.isin(wanted.species_of_each, other_species)] = NOT_FOUND
@@ -92,7 +100,7 @@ def _match(sample: Identities, listed: Identities) -> GeneMatch:
 
     # Names pass from gene to gene between annotations, but within one a name is one gene.
     n_spelt_alike = (by_spelling != NOT_FOUND).sum()
-    if n_spelt_alike >= _SHARED_BY_ONE_ANNOTATION * min(len(sample.ids), len(listed.ids)):
+    if n_spelt_alike >= SHARED_BY_ONE_ANNOTATION * min(len(sample.ids), len(listed.ids)):
         unclaimed = ~np.isin(by_spelling, by_id) & (by_spelling != NOT_FOUND)
         by_index = np.where(unclaimed, by_spelling, by_index)
     # Where two listed genes have since been merged, the one of the same name is meant.

@@ -9,9 +9,10 @@ import pandas as pd
 from cellsight.core.arrays import Bools, Floats, Ints
 from cellsight.core.errors import InputError, examples
 from cellsight.core.gene_index import NOT_FOUND
-from cellsight.core.gene_match import MADE_UNIQUE, match_genes
+from cellsight.core.gene_match import match_genes
 from cellsight.core.genes import is_mitochondrial
 from cellsight.core.notes import Notes
+from cellsight.ingest.merged_names import are_of_one_annotation, may_be_one_gene
 from cellsight.runs.artifacts.counts import StoredCounts
 
 _FEWEST_SHARED_GENES = 10
@@ -104,12 +105,11 @@ def known_in_all(totals: list[Floats], is_mito: Bools) -> Bools:
     return np.asarray(np.all(known, axis=0))
 
 
-def parted_differently(genes: pd.DataFrame, is_shared: Bools) -> Bools:
-    """(genes,): PSMA2 and PSMA2-1, if only some members have the second and no id says which is which."""
-    symbols = genes["symbol"]
-    stems = symbols.str.replace(MADE_UNIQUE, "", regex=True)
-    is_copy = (stems != symbols) & stems.isin(symbols) & (genes["id"] == "") & ~is_shared
-    return np.asarray(is_copy | symbols.isin(stems[is_copy]))
+def _is_named_as(genes: pd.DataFrame, features: pd.DataFrame, columns: Ints) -> bool:
+    """Whether a member's ``features`` have the names that their ``columns`` of the union have."""
+    is_gene = columns != NOT_FOUND
+    own = features["symbol"].to_numpy()[is_gene]
+    return are_of_one_annotation(own, genes["symbol"].to_numpy()[columns[is_gene]])
 
 
 def _comparable(members: list[str], opened: OpenCounts, union: MergedGenes, notes: Notes) -> Bools:
@@ -125,11 +125,18 @@ def _comparable(members: list[str], opened: OpenCounts, union: MergedGenes, note
         )
     if is_shared.all():
         return is_shared
-    pairs = zip(members, union.columns, strict=True)
+    pairs = list(zip(members, union.columns, strict=True))
+    # A file of another annotation may have a gene under another name, or may never have counted it.
+    if not all(_is_named_as(union.genes, opened(name).genes, columns) for name, columns in pairs):
+        notes.methods.append(
+            "The files name their genes by different annotations, so only the genes that all of "
+            "them list were kept."
+        )
+        return is_shared
     totals = [_totals(opened(name), columns, n_genes) for name, columns in pairs]
     is_known = known_in_all(totals, is_mitochondrial(union.genes))
     is_known &= is_shared | ~union.genes["symbol"].str.upper().isin(_NUCLEAR_RNAS).to_numpy()
-    is_known &= ~parted_differently(union.genes, is_shared)
+    is_known &= ~may_be_one_gene(union.genes, is_shared)
     if n_filled := int((is_known & ~is_shared).sum()):
         notes.methods.append(
             f"Some files list only their detected genes, so {n_filled:,} genes were taken as zero "
