@@ -100,7 +100,8 @@ test-stack: stack-programs .venv/all.done .stack/tools.done
 soak: stack-programs .venv/all.done .stack/tools.done
 	CELLSIGHT_SOAK_RUNS=200 CELLSIGHT_COLD_STARTS=20 $(BIN)/pytest tests/stack/test_soak.py -s
 
-images: .venv/all.done .stack/tools.done
+images: stack-programs .venv/all.done .stack/tools.done
+	@infra/local/require.sh buildah podman runc $(if $(BASE),,debootstrap)
 	docker/build.sh
 	$(BIN)/python -m infra.local.containers
 
